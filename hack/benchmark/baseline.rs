@@ -10,11 +10,12 @@ use tokio::time::Instant;
 
 use crate::{
     Bench,
+    producer::{create_all, delete_all, parallel, report_on},
     rig::{
         Access, Kind, Objects, Raw, mark,
         widget::{self, WIDGETS},
     },
-    stage::{NAMESPACE, PRODUCERS, Stage, parallel},
+    stage::{NAMESPACE, Stage},
 };
 
 const TWINS: Kind = Kind { api_version: "raw.example.com/v1", ..WIDGETS };
@@ -66,47 +67,51 @@ impl Baseline {
         self.provider.objects(TWINS, NAMESPACE)
     }
 
-    /// Creates two batches of objects, for the runs before and after a phase of `count` objects.
+    /// Creates `count` objects in two halves, for the runs before and after a phase.
     pub async fn create_batches(&self, count: u32) -> Result<[Range<u32>; 2]> {
-        let size = (count / 2).max(200);
-        let create = |index: u32| async move {
-            self.sources().apply(&widget::name(index), widget::body("first")).await
-        };
-        parallel(0..size * 2, PRODUCERS, create).await?;
-        Ok([0..size, size..size * 2])
+        let size = count / 2;
+        create_all(self.sources(), 0..count).await?;
+        Ok([0..size, size..count])
     }
 
-    /// A finalizer and an apply for each object. Like the next two, it returns objects a second.
-    pub async fn sync(&self, batch: &Range<u32>) -> Result<f64> {
+    /// A finalizer and an apply for each object.
+    pub async fn sync(&self, batch: &Range<u32>) -> Result<()> {
         parallel(batch.clone(), self.concurrency, |index| async move {
             let name = widget::name(index);
             self.sources().merge(&name, &json!({ "metadata": { "finalizers": [FINALIZER] } })).await?;
             self.copies().apply(&name, widget::body("first")).await
         })
         .await
+        .map(drop)
     }
 
     /// One status write for each object.
-    pub async fn status(&self, batch: &Range<u32>) -> Result<f64> {
+    pub async fn status(&self, batch: &Range<u32>) -> Result<()> {
         parallel(batch.clone(), self.concurrency, |index| async move {
             self.sources().merge(&format!("{}/status", widget::name(index)), &widget::report("first")).await
         })
         .await
+        .map(drop)
     }
 
     /// The copy and the finalizer of each object, after `delete_sources`.
-    pub async fn clean_up(&self, batch: &Range<u32>) -> Result<f64> {
+    pub async fn clean_up(&self, batch: &Range<u32>) -> Result<()> {
         parallel(batch.clone(), self.concurrency, |index| async move {
             let name = widget::name(index);
             self.copies().delete(&name).await?;
             self.sources().merge(&name, &json!({ "metadata": { "finalizers": null } })).await
         })
         .await
+        .map(drop)
     }
 
-    pub async fn delete_sources(&self, batch: &Range<u32>) -> Result<()> {
-        let delete = |index: u32| async move { self.sources().delete(&widget::name(index)).await };
-        parallel(batch.clone(), PRODUCERS, delete).await.map(drop)
+    /// Plays the provider's operator.
+    pub async fn report_on_copies(&self, count: u32) -> Result<()> {
+        report_on(self.copies(), count).await
+    }
+
+    pub async fn delete_sources(&self, count: u32) -> Result<()> {
+        delete_all(self.sources(), count).await
     }
 
     /// One edit on the provider, on an open connection.

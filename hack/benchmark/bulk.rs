@@ -12,9 +12,10 @@ use tokio::time::Instant;
 use crate::{
     Bench,
     baseline::Baseline,
+    producer::{create_all, delete_all, report_on},
     report::{Target::AtMost, Unit},
-    rig::{BINDINGS, Controller, eventually, sweep, widget},
-    stage::{BINDING, NAMESPACE, PRODUCERS, Phase, SAMPLING, Stage, expect_count, parallel},
+    rig::{BINDINGS, Controller, eventually, sweep},
+    stage::{BINDING, NAMESPACE, Phase, SAMPLING, Stage, expect_count},
 };
 
 const LEAST_SHARE: f64 = 0.85;
@@ -23,7 +24,7 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let count = bench.objects;
     let mut stage = Stage::up(bench, dir).await?;
     let baseline = Baseline::direct(bench, &stage).await?;
-    stage.create_sources(0..count).await?;
+    create_all(stage.sources(), 0..count).await?;
     let batches = baseline.create_batches(count).await?;
 
     let synced = sync(bench, &stage, &baseline, &batches).await?;
@@ -33,8 +34,8 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let deleted = deletion(bench, &stage, &baseline, &batches).await?;
 
     let phases = [synced, reported, deleted];
-    let ours: f64 = phases.iter().map(|phase| phase.controller_cpu).sum();
-    let theirs: f64 = phases.iter().map(|phase| phase.servers_cpu).sum();
+    let ours: f64 = phases.iter().map(|phase| phase.cpu.controller).sum();
+    let theirs: f64 = phases.iter().map(|phase| phase.cpu.api_servers).sum();
     let detail = format!("{ours:.1} s to {theirs:.1} s, over all three phases");
     bench.report.add("CPU in bulk, of the API servers'", ours / theirs, AtMost(0.25, Unit::Share), &detail);
     let second_peak = stage.controller.peak_mebibytes()?;
@@ -49,10 +50,10 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
 pub async fn memory(bench: &Bench, dir: &Path) -> Result<()> {
     let count = bench.objects * 10;
     let stage = Stage::up(bench, dir).await?;
-    stage.create_sources(0..count).await?;
+    create_all(stage.sources(), 0..count).await?;
     stage.bind(&stage.access, count).await?;
     let before = stage.writes().await?;
-    stage.report_on_copies(count).await?;
+    report_on(stage.copies(), count).await?;
     stage.drain(before, count).await?;
     sweep(stage.consumer.objects(BINDINGS, NAMESPACE), BINDING).await?;
     expect_statuses(&stage).await?;
@@ -61,20 +62,16 @@ pub async fn memory(bench: &Bench, dir: &Path) -> Result<()> {
     Ok(())
 }
 
-fn add_share(bench: &Bench, what: &str, phase: &Phase, raw: [f64; 2]) {
-    let work = format!("{what} of {} objects, of the raw rate", bench.objects);
-    bench.report.add_share(&work, f64::from(bench.objects) / phase.elapsed, raw, LEAST_SHARE);
-}
-
 async fn sync(
     bench: &Bench,
     stage: &Stage,
     baseline: &Baseline,
     [first, second]: &[Range<u32>; 2],
 ) -> Result<Phase> {
-    let before = baseline.sync(first).await?;
+    let before = stage.time(baseline.sync(first)).await?;
     let phase = stage.bind(&stage.access, bench.objects).await?;
-    add_share(bench, "Sync", &phase, [before, baseline.sync(second).await?]);
+    let after = stage.time(baseline.sync(second)).await?;
+    bench.report.add_bulk("Sync", bench.objects, &phase, &[before, after], LEAST_SHARE);
     Ok(phase)
 }
 
@@ -86,12 +83,13 @@ async fn status(
 ) -> Result<Phase> {
     let writes = stage.writes().await?;
     stage.controller.pause()?;
-    stage.report_on_copies(bench.objects).await?;
-    let before = baseline.status(first).await?;
+    report_on(stage.copies(), bench.objects).await?;
+    let before = stage.time(baseline.status(first)).await?;
     stage.controller.resume()?;
     let phase = stage.drain(writes, bench.objects).await?;
     expect_statuses(stage).await?;
-    add_share(bench, "Status", &phase, [before, baseline.status(second).await?]);
+    let after = stage.time(baseline.status(second)).await?;
+    bench.report.add_bulk("Status", bench.objects, &phase, &[before, after], LEAST_SHARE);
     Ok(phase)
 }
 
@@ -101,18 +99,19 @@ async fn deletion(
     baseline: &Baseline,
     [first, second]: &[Range<u32>; 2],
 ) -> Result<Phase> {
-    baseline.delete_sources(first).await?;
-    baseline.delete_sources(second).await?;
+    // A status makes a copy dearer to delete, and the controller's copies have one.
+    baseline.report_on_copies(bench.objects).await?;
+    baseline.delete_sources(bench.objects).await?;
     let writes = stage.writes().await?;
     stage.controller.pause()?;
-    let delete = |index: u32| async move { stage.sources().delete(&widget::name(index)).await };
-    parallel(0..bench.objects, PRODUCERS, delete).await?;
-    let before = baseline.clean_up(first).await?;
+    delete_all(stage.sources(), bench.objects).await?;
+    let before = stage.time(baseline.clean_up(first)).await?;
     stage.controller.resume()?;
     let phase = stage.drain(writes, bench.objects * 2).await?;
     expect_count(stage.sources(), 0).await?;
     expect_count(stage.copies(), 0).await?;
-    add_share(bench, "Deletion", &phase, [before, baseline.clean_up(second).await?]);
+    let after = stage.time(baseline.clean_up(second)).await?;
+    bench.report.add_bulk("Deletion", bench.objects, &phase, &[before, after], LEAST_SHARE);
     Ok(phase)
 }
 

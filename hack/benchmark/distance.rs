@@ -18,6 +18,7 @@ use crate::{
     Bench,
     baseline::Baseline,
     probe::Probe,
+    producer::create_all,
     report::{Target::AtMost, Unit},
     rig::Access,
     stage::Stage,
@@ -34,13 +35,12 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let _proxy = AbortOnDropHandle::new(tokio::spawn(serve(listener, upstream)));
 
     let baseline = Baseline::distant(&stage, &far).await?;
-    stage.create_sources(0..count).await?;
+    create_all(stage.sources(), 0..count).await?;
     let [first, second] = baseline.create_batches(count).await?;
-    let before = baseline.sync(&first).await?;
+    let before = stage.time(baseline.sync(&first)).await?;
     let phase = stage.bind(&far, count).await?;
-    let raw = [before, baseline.sync(&second).await?];
-    let work = format!("50 ms away: sync of {count} objects, of the raw rate");
-    bench.report.add_share(&work, f64::from(count) / phase.elapsed, raw, 0.7);
+    let raw = [before, stage.time(baseline.sync(&second)).await?];
+    bench.report.add_bulk("50 ms away: sync", count, &phase, &raw, 0.7);
 
     let series = Probe::edits(&stage).await?.series(&baseline, |done| done * 4 >= bench.edits).await?;
     let detail = format!("{:.0} ms, p99 {:.0} ms; a raw write {:.0} ms", series.p50, series.p99, series.raw);

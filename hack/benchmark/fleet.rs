@@ -13,9 +13,10 @@ use crate::{
     Bench,
     baseline::{Baseline, FINALIZER},
     probe::{Probe, Series},
+    producer::{PRODUCERS, parallel},
     report::{Target::AtMost, Unit},
     rig::{Access, BINDINGS, CONFIG_MAPS, Kind, SECRETS, eventually, widget},
-    stage::{NAMESPACE, PRODUCERS, SAMPLING, Stage, parallel},
+    stage::{NAMESPACE, SAMPLING, Stage},
 };
 
 const PER_NAMESPACE: u32 = 10;

@@ -8,6 +8,7 @@ use crate::{
     Bench,
     baseline::Baseline,
     probe::{Probe, Series},
+    producer::create_all,
     report::{Target::AtMost, Unit},
     rig::{BINDINGS, sweep},
     stage::{BINDING, NAMESPACE, Stage, expect_count},
@@ -22,12 +23,12 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let many = bench.objects;
     let stage = Stage::up(bench, dir).await?;
     let baseline = Baseline::direct(bench, &stage).await?;
-    stage.create_sources(0..FEW).await?;
+    create_all(stage.sources(), 0..FEW).await?;
     stage.bind(&stage.access, FEW).await?;
     let small = both_ways(bench, &stage, &baseline, FEW).await?;
 
     let before = stage.writes().await?;
-    stage.create_sources(FEW..many).await?;
+    create_all(stage.sources(), FEW..many).await?;
     stage.drain(before, (many - FEW) * 2).await?;
     expect_count(stage.copies(), many).await?;
     let large = both_ways(bench, &stage, &baseline, many).await?;

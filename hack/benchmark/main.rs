@@ -8,6 +8,7 @@ mod fleet;
 mod latency;
 mod probe;
 mod process;
+mod producer;
 mod report;
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -36,7 +37,7 @@ Method
 - The end of a phase is read from /metrics. Its result is checked by a list once the clock has stopped.
 - A single change is timed from the sending of its write to its event on the other side, on a watch of that
   one object. Raw writes alternate with the changes, and their median is the unit.
-- CPU and peak memory (VmHWM) are from /proc. etcd's CPU is not counted.";
+- CPU and peak memory (VmHWM) are from /proc. The target for CPU does not count etcd's.";
 
 /// Measures a bindery binary on API servers that it starts. A missed target does not change the exit code.
 #[derive(Parser)]
@@ -110,7 +111,7 @@ async fn main() -> Result<ExitCode> {
     let limit =
         Duration::from_mins(10) + Duration::from_secs((most_objects / 10 + bindings / 2 + edits).into());
     let code = rig::supervise(limit, async |dir: &Path| run(&bench, &scenarios, dir).await).await;
-    println!("\n{}\n{METHOD}", bench.report.table()?);
+    println!("{}\n{METHOD}", bench.report.tables()?);
     code
 }
 

@@ -1,6 +1,6 @@
-//! What Linux says about the controller and the API servers, and pausing the controller.
+//! What Linux says about the processes of a run, and pausing the controller.
 
-use std::fs;
+use std::{fs, ops::Sub};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
@@ -41,14 +41,41 @@ impl Controller {
     }
 }
 
-impl Servers {
-    /// Of both API servers together.
-    pub fn cpu_seconds(&self) -> Result<f64> {
-        let mut total = 0.0;
-        for name in ["consumer", "provider"] {
-            total += cpu_seconds(fs::read_to_string(self.dir.join(format!("{name}.pid")))?.trim().parse()?)?;
+/// Seconds of CPU, by who took them.
+#[derive(Clone, Copy)]
+pub struct Cpu {
+    /// Both together.
+    pub api_servers: f64,
+    pub etcd: f64,
+    pub controller: f64,
+    /// This process: the raw client, the delaying proxy and the reading of `/metrics`.
+    pub bench: f64,
+}
+
+impl Cpu {
+    pub fn so_far(servers: &Servers, controller: &Controller) -> Result<Self> {
+        let of = |name: &str| {
+            cpu_seconds(fs::read_to_string(servers.dir.join(format!("{name}.pid")))?.trim().parse()?)
+        };
+        Ok(Self {
+            api_servers: of("consumer")? + of("provider")?,
+            etcd: of("etcd")?,
+            controller: controller.cpu_seconds()?,
+            bench: cpu_seconds(std::process::id())?,
+        })
+    }
+}
+
+impl Sub for Cpu {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        Self {
+            api_servers: self.api_servers - earlier.api_servers,
+            etcd: self.etcd - earlier.etcd,
+            controller: self.controller - earlier.controller,
+            bench: self.bench - earlier.bench,
         }
-        Ok(total)
     }
 }
 

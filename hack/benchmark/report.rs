@@ -1,9 +1,11 @@
-//! The table of figures and targets.
+//! The table of figures and targets, and the table of where the CPU went.
 
 use std::{cell::RefCell, io::Write};
 
 use anyhow::Result;
 use tabwriter::TabWriter;
+
+use crate::{process::Cpu, stage::Phase};
 
 #[derive(Clone, Copy)]
 pub enum Unit {
@@ -25,6 +27,7 @@ pub enum Target {
 #[derive(Default)]
 pub struct Report {
     rows: RefCell<Vec<String>>,
+    costs: RefCell<Vec<String>>,
 }
 
 impl Unit {
@@ -62,15 +65,35 @@ impl Report {
         self.add(work, rate / raw, Target::AtLeast(least, Unit::Share), &detail);
     }
 
-    pub fn table(&self) -> Result<String> {
+    /// Adds the share and the CPU of a phase. The raw client did half of the `count` objects before, half after.
+    pub fn add_bulk(&self, what: &str, count: u32, ours: &Phase, raw: &[Phase; 2], least: f64) {
+        let objects = f64::from(count);
+        let raw_rates = raw.each_ref().map(|half| objects / 2.0 / half.elapsed);
+        let work = format!("{what} of {count} objects, of the raw rate");
+        self.add_share(&work, objects / ours.elapsed, raw_rates, least);
+
+        let parts: [fn(Cpu) -> f64; 4] =
+            [|cpu| cpu.api_servers, |cpu| cpu.etcd, |cpu| cpu.controller, |cpu| cpu.bench];
+        let cells = parts.map(|part| {
+            let [ours, raw] = [part(ours.cpu), part(raw[0].cpu) + part(raw[1].cpu)]
+                .map(|seconds| seconds / objects * 1000.0);
+            format!("{ours:.2} ({raw:.2})")
+        });
+        self.costs.borrow_mut().push(format!("{what}\t{}", cells.join("\t")));
+    }
+
+    pub fn tables(&self) -> Result<String> {
         let mut text = Vec::new();
-        {
-            let mut table = TabWriter::new(&mut text);
-            writeln!(table, "WORK\tFIGURE\tTARGET\tRESULT\tDETAIL")?;
-            for row in self.rows.borrow().iter() {
-                writeln!(table, "{row}")?;
+        for (head, rows) in [
+            ("WORK\tFIGURE\tTARGET\tRESULT\tDETAIL", &self.rows),
+            ("CPU AN OBJECT, MS (RAW)\tAPI SERVERS\tETCD\tCONTROLLER\tBENCH", &self.costs),
+        ] {
+            let rows = rows.borrow();
+            if !rows.is_empty() {
+                let mut table = TabWriter::new(&mut text);
+                writeln!(table, "\n{head}\n{}", rows.join("\n"))?;
+                table.flush()?;
             }
-            table.flush()?;
         }
         Ok(String::from_utf8(text)?)
     }

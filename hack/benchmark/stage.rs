@@ -1,15 +1,15 @@
 //! A consumer, a provider and a controller, and the timing of the controller's work on them.
 
-use std::{ops::Range, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
     Bench,
+    process::Cpu,
     rig::{
         Access, BINDINGS, Controller, Objects, Raw, SECRETS, Servers,
         widget::{self, WIDGETS},
@@ -18,8 +18,6 @@ use crate::{
 
 pub const NAMESPACE: &str = "bench";
 pub const BINDING: &str = "widgets";
-/// The concurrency of writes that are not timed.
-pub const PRODUCERS: usize = 16;
 pub const SAMPLING: Duration = Duration::from_millis(25);
 
 /// Longer than the second for which the controller may hold back a Binding's status.
@@ -38,21 +36,11 @@ pub struct Stage {
     pub access: Access,
 }
 
-/// What a phase took, in seconds.
+/// What some work took.
 pub struct Phase {
+    /// In seconds.
     pub elapsed: f64,
-    pub controller_cpu: f64,
-    pub servers_cpu: f64,
-}
-
-/// Does `work` for each index, so many at once, and returns how many were done in a second.
-pub async fn parallel<Fut>(indices: Range<u32>, concurrency: usize, work: impl Fn(u32) -> Fut) -> Result<f64>
-where
-    Fut: Future<Output = Result<()>>,
-{
-    let (count, began) = (indices.end - indices.start, Instant::now());
-    stream::iter(indices).map(anyhow::Ok).try_for_each_concurrent(concurrency, work).await?;
-    Ok(f64::from(count) / began.elapsed().as_secs_f64())
+    pub cpu: Cpu,
 }
 
 pub async fn expect_count(objects: Objects<'_>, expected: u32) -> Result<()> {
@@ -82,21 +70,6 @@ impl Stage {
         self.provider.objects(WIDGETS, NAMESPACE)
     }
 
-    pub async fn create_sources(&self, indices: Range<u32>) -> Result<()> {
-        let create = |index: u32| async move {
-            self.sources().apply(&widget::name(index), widget::body("first")).await
-        };
-        parallel(indices, PRODUCERS, create).await.map(drop)
-    }
-
-    /// Plays the provider's operator.
-    pub async fn report_on_copies(&self, count: u32) -> Result<()> {
-        let report = |index: u32| async move {
-            self.copies().merge(&format!("{}/status", widget::name(index)), &widget::report("first")).await
-        };
-        parallel(0..count, PRODUCERS, report).await.map(drop)
-    }
-
     /// Binds the `count` objects that exist to the provider, by this way to it, and times their sync.
     pub async fn bind(&self, access: &Access, count: u32) -> Result<Phase> {
         self.consumer.objects(SECRETS, NAMESPACE).apply("provider", access.secret()).await?;
@@ -118,12 +91,13 @@ impl Stage {
     /// Times the controller from now until it has stopped writing. That takes at least `needed` writes more
     /// than `before`; if it makes others too, their time counts.
     pub async fn drain(&self, before: u32, needed: u32) -> Result<Phase> {
-        let (controller_cpu, servers_cpu) = (self.controller.cpu_seconds()?, self.servers.cpu_seconds()?);
-        let began = Instant::now();
+        let (cpu, began) = (self.cpu()?, Instant::now());
         let (mut made, mut changed) = (0, began);
         let mut history = vec![(made, Duration::ZERO)];
         while made < needed || changed.elapsed() < QUIET {
-            sleep(SAMPLING).await;
+            // A scrape takes CPU from the work, and the raw client has none to bear. Only the end must be exact.
+            let rest = began.elapsed() * needed.saturating_sub(made) / made.max(1);
+            sleep((rest / 4).min(began.elapsed()).clamp(SAMPLING, Duration::from_secs(1))).await;
             let count = self.writes().await?.saturating_sub(before);
             if count > made {
                 (made, changed) = (count, Instant::now());
@@ -137,10 +111,17 @@ impl Stage {
         }
         let last = needed.max(made.saturating_sub(TRAILING));
         let elapsed = history.iter().find(|(count, _)| *count >= last).map_or(changed - began, |(_, at)| *at);
-        Ok(Phase {
-            elapsed: elapsed.as_secs_f64(),
-            controller_cpu: self.controller.cpu_seconds()? - controller_cpu,
-            servers_cpu: self.servers.cpu_seconds()? - servers_cpu,
-        })
+        Ok(Phase { elapsed: elapsed.as_secs_f64(), cpu: self.cpu()? - cpu })
+    }
+
+    /// Times work of the raw client.
+    pub async fn time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<Phase> {
+        let (cpu, began) = (self.cpu()?, Instant::now());
+        work.await?;
+        Ok(Phase { elapsed: began.elapsed().as_secs_f64(), cpu: self.cpu()? - cpu })
+    }
+
+    fn cpu(&self) -> Result<Cpu> {
+        Cpu::so_far(&self.servers, &self.controller)
     }
 }
