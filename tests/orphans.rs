@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     harness::{World, throughout},
+    providers::CLUSTER_ID,
     site::{
         DELETION_POLICY,
         Fate::{Gone, Owned, Released},
@@ -113,4 +114,28 @@ fn a_copy_that_was_orphaned_during_an_outage_is_not_deleted_as_a_stray_afterward
     binding.wait_no_condition("Strays");
     binding.sweep();
     binding.wait_field(NOTE, Value::Null);
+}
+
+#[test]
+fn a_copy_that_was_orphaned_on_a_lost_provider_survives_a_move_to_another_and_back() {
+    let w = World::new();
+    w.offer(&w.west);
+    let proxy = w.proxy(&w.east);
+    let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({"deletionPolicy": "Delete"}));
+    let (object, copy) = (w.widget(&w.consumer, "db"), w.widget(&w.east, "db"));
+    object.apply(json!({"spec": {"size": 1}}));
+    binding.wait_synced(1);
+    proxy.refuse();
+    binding.wait_reason("Connected", "Unreachable");
+    object.annotate(DELETION_POLICY, "Orphan");
+    object.delete();
+    object.wait_gone();
+
+    for provider in [&w.west, &w.east] {
+        w.connect("east", &provider.kubeconfig()).annotate(CLUSTER_ID, provider.id.as_str());
+        binding.wait_field("/status/providers/0/clusterID", provider.id.as_str());
+        binding.sweep();
+    }
+    assert_eq!(fate(&copy), Owned);
+    binding.wait_message("Strays", "Strays", &["db"]);
 }

@@ -107,7 +107,7 @@ impl Board {
     }
 
     /// Notes unreached orphans on a cluster that has no link, in case it gets one again.
-    fn note_unlinked(&self, id: &str) {
+    pub fn note_unlinked(&self, id: &str) {
         const MOST: usize = 100;
         let mut noted = self.orphaned_on.lock();
         if is_id(id) && noted.len() < MOST {

@@ -87,6 +87,8 @@ impl Link {
         let known = known.unwrap_or_default();
         let mut standing = self.standing.lock();
         let standing = Arc::make_mut(&mut standing);
+        // The note of orphans is about a cluster, which may come back.
+        standing.id.iter().filter(|_| standing.unreached_orphans).for_each(|id| self.board.note_unlinked(id));
         let replaced = standing.id.replace(id.to_owned()).filter(|_| !standing.selected);
         standing.former_ids.extend(replaced.into_iter().chain(known.former_ids.iter().cloned()));
         standing.former_ids.retain(|former| former != id);
