@@ -79,7 +79,12 @@ impl Session {
     pub(super) fn open(config: kube::Config, lifetime: Lifetime) -> Result<Self, BoxError> {
         Ok(Self {
             limits: ServerLimits::of(&config.cluster_url),
-            token: config.auth_info.token.clone().map(Arc::new),
+            token: config
+                .auth_info
+                .token
+                .clone()
+                .filter(|token| !token.expose_secret().is_empty())
+                .map(Arc::new),
             transport: transport::build(config, lifetime)?,
             cluster: if lifetime == Lifetime::Process { "consumer" } else { "provider" },
             timeout: Self::DEFAULT_TIMEOUT,
@@ -328,4 +333,23 @@ fn retry_after(response: &Response<Incoming>) -> Duration {
     let seconds =
         response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Duration::from_secs(seconds.unwrap_or(1).max(1)).min(LONGEST_RETRY_AFTER)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_token_is_blotted_out_of_a_reply_and_an_empty_one_leaves_it_whole() {
+        for (token, expected) in [("hunter2", "<token> is forbidden"), ("", "hunter2 is forbidden")] {
+            let mut config = kube::Config::new("https://127.0.0.1:1".parse().unwrap());
+            (config.root_cert, config.auth_info.token) = (Some(Vec::new()), Some(token.into()));
+            let reply = json!({"kind": "Status", "code": 403, "message": "hunter2 is forbidden"});
+            let cause = Cause::from_reply(403, reply.to_string().as_bytes());
+            let Cause::Status(status) = Session::open(config, Lifetime::Pass).unwrap().blot(cause) else {
+                panic!("it is no longer a status")
+            };
+            assert_eq!(status.message, expected);
+        }
+    }
 }
