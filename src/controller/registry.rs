@@ -211,9 +211,9 @@ impl Neighbours for Registry {
         self.get(binding).filter(|binding| binding.metadata.deletion_timestamp.is_none()).is_some_and(
             |binding| {
                 let named = binding.spec.resources.iter().find(|bound| bound.name == resource);
-                named.map_or(binding.spec.resource_selector.is_some(), |bound| {
-                    bound.schema != SchemaPolicy::External
-                })
+                let selected =
+                    || binding.spec.resource_selector.is_some() && resources_of(&binding).contains(resource);
+                named.map_or_else(selected, |bound| bound.schema != SchemaPolicy::External)
             },
         )
     }

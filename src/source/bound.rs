@@ -76,7 +76,11 @@ impl Source for BoundSource {
         }
         for candidate in candidates {
             let name = candidate.resource.name.clone();
-            if let Err(problem) = self.bind(pass, candidate, prepared).await {
+            if !offer::may_be_bound(&name) {
+                if pass.has_provider() {
+                    offer::refuse(name, prepared);
+                }
+            } else if let Err(problem) = self.bind(pass, candidate, prepared).await {
                 let setback =
                     if problem.reason == Reason::AccessDenied { Setback::sync } else { Setback::schema };
                 prepared.setbacks.push(setback(name, problem));

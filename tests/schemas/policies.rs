@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{declaration, installed, string, with_policy};
 use crate::{
-    harness::{World, merged},
+    harness::{Action, World, merged},
     providers::{create, sized},
 };
 
@@ -93,4 +93,25 @@ fn a_crd_that_someone_else_installed_is_never_changed_and_external_uses_it_as_it
     binding.delete();
     binding.wait_gone();
     assert_eq!(installed(&w).read(), before);
+}
+
+#[test]
+fn our_own_kinds_are_never_bound_even_where_the_providers_crd_cannot_be_read() {
+    const OURS: &str = "fleetmemberships.bindery.dev";
+    let w = World::new();
+    let proxy = w.proxy(&w.east);
+    let served = json!({"groupVersion": "bindery.dev/v1alpha1", "resources": [{
+        "name": "fleetmemberships", "singularName": "", "kind": "FleetMembership", "namespaced": true, "verbs": [],
+    }]});
+    let version = json!({"groupVersion": "bindery.dev/v1alpha1", "version": "v1alpha1"});
+    proxy.set_rule(move |request| match request.path.trim_end_matches('/') {
+        "/apis/bindery.dev" => Action::json(200, json!({"name": "bindery.dev", "versions": [version]})),
+        "/apis/bindery.dev/v1alpha1" => Action::json(200, served.clone()),
+        path => Action::status(403).when(path.contains("customresourcedefinitions")),
+    });
+    w.connect("east", &proxy.kubeconfig());
+
+    let binding = w.bind("main", w.widget_spec(json!({"resources": [{"name": OURS, "schema": "External"}]})));
+    binding.wait_message("SchemaSynced", "ResourceNotFound", &[OURS, "cannot be bound"]);
+    assert_eq!(binding.field("/status/inventory"), Value::Null);
 }

@@ -75,3 +75,23 @@ fn one_binding_defines_a_shared_crd_and_the_other_compares_until_it_is_alone() {
     second.wait_synced(1);
     assert_eq!(before["metadata"]["uid"], installed(&w).uid());
 }
+
+#[test]
+fn a_binding_that_has_let_a_resource_go_defines_its_crd_no_longer_though_it_has_a_selector() {
+    let w = World::new();
+    let selector = json!({"matchLabels": {"never": w.id}});
+    let first = w.bind_widgets(json!({"resourceSelector": selector}));
+    w.west.install(w.widget_crd().with_field("shape", string()));
+    let team = w.consumer.namespace(&format!("{}-team", w.ns)).name;
+    w.consumer
+        .object(SECRET, &team, "west")
+        .apply_data(json!({"kubeconfig": w.west.kubeconfig().to_string()}));
+    let second = w.bind_in(&team, "second", w.widget_spec(json!({"kubeconfigSecretRef": {"name": "west"}})));
+    second.wait_message("SchemaSynced", "SchemaMismatch", &[".spec.shape"]);
+
+    first.patch(json!({"spec": {"resources": null}}));
+    first.wait_field("/status/inventory", Value::Null);
+    second.sweep();
+    installed(&w).wait_field(&declaration("shape"), string());
+    second.wait_ready();
+}

@@ -42,12 +42,23 @@ pub async fn select(
     Ok(crds)
 }
 
-/// A CRD in a built-in group, or in ours, would have us read the consumer's own objects and send them up.
+/// A resource of a built-in group, or of ours, would have us read the consumer's own objects and send them up.
+pub fn may_be_bound(resource: &str) -> bool {
+    let group = resource.split_once('.').map_or("", |(_, group)| group);
+    discovery::may_be_custom(group) && group != bindery_api::GROUP
+}
+
 fn is_bindable(crd: &Crd) -> bool {
-    let group = &crd.spec.group;
-    discovery::may_be_custom(group)
-        && group != bindery_api::GROUP
-        && crd.metadata.name.as_deref() == Some(&format!("{}.{group}", crd.spec.names.plural))
+    let name = format!("{}.{}", crd.spec.names.plural, crd.spec.group);
+    may_be_bound(&name) && !crd.spec.names.plural.contains('.') && crd.metadata.name == Some(name)
+}
+
+/// Notes that no provider offers a resource that may not be bound.
+pub fn refuse(resource: String, prepared: &mut Prepared) {
+    let message = "built-in kinds and bindery's own cannot be bound; deliver them as manifests";
+    let problem = Problem::new(Reason::ResourceNotFound, message);
+    prepared.offers.insert(resource.clone(), false);
+    prepared.setbacks.push(Setback { unless_offered: true, ..Setback::schema(resource, problem) });
 }
 
 /// Asks the provider about one resource, and notes the answer.
