@@ -8,11 +8,21 @@ pub struct Backoff {
 
 impl Backoff {
     const FIRST: Duration = Duration::from_millis(500);
+    const LONGEST_BETWEEN_WATCHES: Duration = Duration::from_secs(15);
 
     pub fn next(&mut self, cap: Duration) -> Duration {
         let delay = Self::FIRST.saturating_mul(1 << self.failures.min(20)).min(cap);
         self.failures = self.failures.saturating_add(1);
         delay.mul_f64(0.75 + fastrand::f64() / 4.0)
+    }
+
+    /// The pause before a watch is started again. One that lasted, or was busy for a while, has not failed.
+    pub fn after_watch(&mut self, lasted: Duration, advanced: bool) -> Duration {
+        if lasted > Self::LONGEST_BETWEEN_WATCHES || advanced && lasted > Duration::from_secs(1) {
+            self.reset();
+            return Duration::ZERO;
+        }
+        self.next(Self::LONGEST_BETWEEN_WATCHES)
     }
 
     pub fn reset(&mut self) {
@@ -31,5 +41,19 @@ mod tests {
         let delays: Vec<_> = (0..1000).map(|_| backoff.next(cap)).collect();
         assert!(delays[..6].is_sorted() && delays[0] <= Backoff::FIRST);
         assert!(delays[6..].iter().all(|delay| (cap * 3 / 4..=cap).contains(delay)));
+    }
+
+    #[test]
+    fn only_a_watch_that_was_short_or_brought_nothing_is_followed_by_a_pause() {
+        for (millis, advanced, pauses) in [
+            (10, false, true),
+            (10, true, true),
+            (2000, false, true),
+            (2000, true, false),
+            (16_000, false, false),
+        ] {
+            let pause = Backoff::default().after_watch(Duration::from_millis(millis), advanced);
+            assert_eq!(!pause.is_zero(), pauses, "{millis} ms, advanced: {advanced}");
+        }
     }
 }

@@ -18,7 +18,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Backoff, Change, Error, Feed, Kind, Meta, Session};
 
 const WINDOW: Duration = Duration::from_mins(5);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// What a subscriber is told.
 pub enum Signal<'a> {
@@ -129,13 +128,7 @@ impl Watcher {
                 }
             }
             self.starting.send_replace(true);
-            if began.elapsed() > LONGEST_PAUSE
-                || began.elapsed() > Duration::from_secs(1) && self.cursor != cursor
-            {
-                backoff.reset();
-            } else {
-                sleep(backoff.next(LONGEST_PAUSE)).await;
-            }
+            sleep(backoff.after_watch(began.elapsed(), self.cursor != cursor)).await;
         }
     }
 

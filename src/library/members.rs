@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    future::ready,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -12,7 +13,7 @@ use kube::config::Kubeconfig;
 use tokio::{
     sync::watch,
     task::spawn_blocking,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::cluster::{
@@ -25,7 +26,6 @@ const SECRETS_WINDOW: Duration = Duration::from_mins(5);
 /// A burst of changes to Secrets costs one list.
 const SECRETS_PAUSE: Duration = Duration::from_millis(250);
 const FILE_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// Each cluster's name, with a text that changes when its credentials may have.
 pub type Members = BTreeMap<String, String>;
@@ -79,29 +79,35 @@ impl Origin {
                 }
                 self.await_change(&cursor).await
             };
-            match round.await {
-                Ok(()) => backoff.reset(),
-                Err(problem) => {
-                    tracing::warn!("clusters join and leave unnoticed: {problem}");
-                    sleep(backoff.next(LONGEST_PAUSE)).await;
-                }
+            let began = Instant::now();
+            let changed = round.await.unwrap_or_else(|problem| {
+                tracing::warn!("clusters join and leave unnoticed: {problem}");
+                false
+            });
+            if changed {
+                backoff.reset();
+            } else {
+                sleep(backoff.after_watch(began.elapsed(), false)).await;
             }
         }
     }
 
-    /// Returns when the members may have changed.
-    async fn await_change(&self, cursor: &str) -> Result<(), Problem> {
+    /// Returns when the members should be read again. It is false if a watch has only come to its end.
+    async fn await_change(&self, cursor: &str) -> Result<bool, Problem> {
         match self {
             Self::Home(_) => std::future::pending().await,
             Self::Contexts(_) => sleep(FILE_PAUSE).await,
             Self::Secrets(connector, feed) => {
-                let mut changes = connector.home.watch(feed, cursor, SECRETS_WINDOW).await?;
-                let first = async { while let Some(Ok(Change::Bookmark(_))) = changes.next().await {} };
-                let _ = timeout(SECRETS_WINDOW, first).await;
-                sleep(SECRETS_PAUSE).await;
+                let changes = connector.home.watch(feed, cursor, SECRETS_WINDOW).await?;
+                let mut news = changes.filter(|change| ready(!matches!(change, Ok(Change::Bookmark(_)))));
+                match timeout(SECRETS_WINDOW, news.next()).await {
+                    Ok(Some(Ok(_))) => sleep(SECRETS_PAUSE).await,
+                    Ok(Some(Err(error))) if !error.spoils_cursor() => return Err(error.into()),
+                    _ => return Ok(false),
+                }
             }
         }
-        Ok(())
+        Ok(true)
     }
 }
 

@@ -12,7 +12,6 @@ use super::{Cluster, Clusters};
 use crate::cluster::{Backoff, Change, Error, Feed, Object, Place, Problem, Session};
 
 const WINDOW: Duration = Duration::from_mins(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 pub enum Notice {
     Changed(Place),
@@ -60,15 +59,11 @@ impl Watcher {
     }
 
     async fn round(&mut self) {
-        let began = Instant::now();
+        let (began, cursor) = (Instant::now(), self.cursor.clone());
         if let Err(problem) = self.poll().await {
             tracing::warn!(cluster = %self.name, "changes go unnoticed for now: {problem}");
         }
-        if began.elapsed() > LONGEST_PAUSE {
-            self.backoff.reset();
-        } else {
-            sleep(self.backoff.next(LONGEST_PAUSE)).await;
-        }
+        sleep(self.backoff.after_watch(began.elapsed(), self.cursor != cursor)).await;
     }
 
     async fn poll(&mut self) -> Result<(), Problem> {
