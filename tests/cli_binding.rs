@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::{BINDING, NAMESPACE, Verb, World, assert_mentions, condition, eventually};
+use crate::harness::{BINDING, Crd, NAMESPACE, Verb, World, assert_mentions, condition, eventually};
 
 pub fn documents(text: &str) -> Vec<Value> {
     serde_yaml::Deserializer::from_str(text).map(|document| Value::deserialize(document).unwrap()).collect()
@@ -92,6 +92,20 @@ fn an_exported_token_can_do_nothing_else_and_each_export_gives_a_fresh_one() {
     assert_ne!(token_in(&export(&[])), token);
     eventually("the claim's right to go", || code(&format!("{core}/secrets/ca")), |code| *code == 403);
     assert_eq!(w.east.names("rbac.authorization.k8s.io/v1/Role", &beats), Vec::<String>::new());
+}
+
+#[test]
+fn an_export_that_needs_nothing_in_its_namespace_any_more_loses_its_role_there() {
+    const ROLE: &str = "rbac.authorization.k8s.io/v1/Role";
+    let w = World::idle();
+    w.offer(&w.east);
+    let regions = w.east.install(Crd::new(&w.group, "Region").cluster_scoped()).name;
+    let export = |resource: &str| w.cli(&w.east, &["export", "db", "-r", resource, "--no-events"]).ok();
+    export(&w.widgets);
+    assert_eq!(w.east.names(ROLE, &w.ns).len(), 1);
+
+    export(&regions);
+    assert_eq!(w.east.names(ROLE, &w.ns), Vec::<String>::new());
 }
 
 #[test]

@@ -32,6 +32,16 @@ fn status_shows_providers_resources_counts_and_problems() {
 }
 
 #[test]
+fn status_does_not_say_what_a_provider_offers_before_it_has_answered() {
+    let w = World::new();
+    w.connect("east", &w.east.kubeconfig().with_token("revoked"));
+    w.bind("main", w.widget_spec(json!({}))).wait_reason("Connected", "Unauthorized");
+
+    let tree = w.cli(&w.consumer, &["status"]).ok();
+    assert_mentions(&tree, &[&format!("{}: no answer yet from east", w.widgets)]);
+}
+
+#[test]
 fn diff_tells_no_change_from_changes_from_an_error_and_writes_nothing() {
     let w = World::new();
     let proxy = w.proxy(&w.east);

@@ -125,3 +125,32 @@ fn a_controller_that_uninstall_cannot_find_deletes_no_copy_either() {
     controller.terminate();
     assert_uninstalled_with_every_copy_kept(&w);
 }
+
+#[test]
+fn install_keeps_replicas_and_memory_and_never_widens_narrowed_rights() {
+    const MEMORY: &str = "/spec/template/spec/containers/0/resources/limits/memory";
+    let w = World::with_private_consumer();
+    let install = || w.cli(&w.consumer, &["install", "-n", "bindery-system"]);
+    let apply = |overlay: &str| {
+        w.consumer.kubectl(&["apply", "-k", &repository(&format!("config/overlays/{overlay}"))]).ok()
+    };
+    let deployment = w.consumer.object(DEPLOYMENT, "bindery-system", "bindery");
+    let role = w.consumer.object("rbac.authorization.k8s.io/v1/ClusterRole", "", "bindery-bound-resources");
+
+    apply("ha");
+    let raise = ["set", "resources", "deployment/bindery", "-n", "bindery-system", "--limits=memory=2Gi"];
+    w.consumer.kubectl(&raise).ok();
+    install().ok();
+    assert_eq!((deployment.field("/spec/replicas"), deployment.field(MEMORY)), (json!(2), json!("2Gi")));
+
+    apply("narrow-rbac");
+    let narrow = role.read();
+    assert_mentions(&install().failed(), &["bindery-bound-resources", "as it was installed"]);
+    assert_eq!(role.read(), narrow);
+
+    // The chart leaves the role out if no group is to be bound.
+    role.delete();
+    deployment.annotate("meta.helm.sh/release-name", "bindery");
+    assert_mentions(&install().failed(), &["bindery-bound-resources"]);
+    assert!(!role.exists());
+}

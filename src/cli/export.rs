@@ -135,10 +135,10 @@ impl Grant {
 
     async fn apply(&self, session: &Session) -> Result<()> {
         manifest::ensure_replaceable(session, &self.objects).await?;
-        let places = self.objects.iter().map(|object| manifest::address(object).1);
+        let wanted: Vec<_> = self.objects.iter().map(manifest::address).collect();
         let namespaces: BTreeSet<_> =
-            places.map(|place| place.namespace).filter(|name| !name.is_empty()).collect();
-        for name in &namespaces {
+            wanted.iter().map(|(_, place)| &place.namespace).filter(|name| !name.is_empty()).collect();
+        for name in namespaces {
             let place = Place::global(name);
             if session.get_meta(&Kind::of::<Namespace>(), &place).await?.is_none() {
                 manifest::apply(session, &manifest::new("v1", "Namespace", &place, json!({}))).await?;
@@ -147,11 +147,11 @@ impl Grant {
         for object in &self.objects {
             manifest::apply(session, object).await?;
         }
-        // An earlier run may have granted a heartbeat in another namespace.
+        // An earlier run may have granted rights in a namespace where this one grants none.
         for kind in [Kind::of::<RoleBinding>(), Kind::of::<Role>()] {
             let feed = Feed::new(&kind, "").labelled(format!("{EXPORT}={}", self.label)).metadata();
             for Object { metadata, .. } in session.list_all::<Object>(&feed).await? {
-                if !namespaces.contains(&metadata.namespace) {
+                if !wanted.contains(&(kind.clone(), metadata.place())) {
                     session.delete(&kind, &metadata.place(), &metadata.version()).await?;
                     output::done(format!("deleted {} {}", kind.name, metadata.place()));
                 }

@@ -1,5 +1,5 @@
 use anyhow::{Result, bail};
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::{apps::v1::Deployment, rbac::v1::ClusterRole};
 use serde_json::{Value, json};
 
 use super::{
@@ -15,6 +15,9 @@ use crate::{
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 const ARGUMENTS: &str = "/spec/template/spec/containers/0/args";
+const RESOURCES: &str = "/spec/template/spec/containers/0/resources";
+const REPLICAS: &str = "/spec/replicas";
+const BOUND_ROLE: &str = "bindery-bound-resources";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,6 +47,8 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     let (kind, place) = (Kind::of::<Deployment>(), Place::new(namespace, NAME));
     let running = session.get::<Value>(&kind, &place).await?.unwrap_or_default();
     refuse_to_drop_flags(&running, &objects)?;
+    refuse_to_widen_rights(&session, &running).await?;
+    keep_size(&running, &mut objects);
     let present_image = running.pointer(IMAGE).and_then(Value::as_str);
     if let (None, Some(image)) = (&args.image, present_image) {
         output::note(format!("The controller keeps its image {image}; --image sets another."));
@@ -105,6 +110,35 @@ fn refuse_to_drop_flags(running: &Value, objects: &[Value]) -> Result<()> {
         bail!("the controller runs with {extra}, which this would remove; update it as it was installed");
     }
     Ok(())
+}
+
+/// An overlay or the chart may have limited the API groups that can be bound. The chart may allow none.
+async fn refuse_to_widen_rights(session: &Session, running: &Value) -> Result<()> {
+    let role: Option<ClusterRole> =
+        session.get(&Kind::of::<ClusterRole>(), &Place::global(BOUND_ROLE)).await?;
+    let narrowed = match role {
+        Some(role) => {
+            let rules = role.rules.into_iter().flatten();
+            !rules.filter_map(|rule| rule.api_groups).flatten().any(|group| group == "*")
+        }
+        None => running.pointer("/metadata/annotations/meta.helm.sh~1release-name").is_some(),
+    };
+    if narrowed {
+        bail!(
+            "this would open the ClusterRole {BOUND_ROLE} to every API group; update it as it was installed"
+        );
+    }
+    Ok(())
+}
+
+/// Somebody chose a standby, or more memory, for a reason. A controller that was scaled to zero starts again.
+fn keep_size(running: &Value, objects: &mut [Value]) {
+    for pointer in [REPLICAS, RESOURCES] {
+        let Some(present) = running.pointer(pointer).filter(|present| **present != 0) else { continue };
+        for field in objects.iter_mut().filter_map(|object| object.pointer_mut(pointer)) {
+            field.clone_from(present);
+        }
+    }
 }
 
 /// The cluster-wide bindings have fixed names, so a second install would take the rights of the first.

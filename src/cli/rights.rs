@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bindery_api::{
     Binding, BindingSpec, GROUP,
-    binding::{ClaimedResource, Direction, PermissionClaim, SchemaPolicy},
+    binding::{ClaimedResource, DeletionPolicy, Direction, PermissionClaim, SchemaPolicy},
     status::{Flow, InventoryEntry},
 };
 use serde_json::{Value, json};
@@ -165,7 +165,17 @@ pub fn to_supervise(binding: &Binding, bound: &[Kind], account: Option<&str>) ->
     let namespace = binding.metadata.namespace.as_deref().unwrap_or_default();
     let impersonate =
         |name: &str| Rule::new(&["impersonate"], "", "serviceaccounts").named([name]).within(namespace);
-    bound.iter().map(watch).chain(account.map(impersonate)).collect()
+    let mut rules: Vec<_> = bound.iter().map(watch).chain(account.map(impersonate)).collect();
+    let spec = &binding.spec;
+    if spec.deletion_policy == DeletionPolicy::Delete {
+        let installed = bound.iter().map(Kind::resource).filter(|name| follows_schema(spec, name));
+        rules.extend(installed.map(|name| Rule::new(&["delete"], EXTENSIONS, CRDS).named([name])));
+    }
+    // It releases the imports that the account could not reach. Secrets it may patch anyway.
+    if !claims(spec, ClaimedResource::ConfigMaps, Direction::FromProvider).is_empty() {
+        rules.push(Rule::new(&["patch"], "", "configmaps"));
+    }
+    rules
 }
 
 /// What the identity that a Binding acts as needs in the consumer. `namespaces` are the covered ones.

@@ -128,9 +128,10 @@ fn provider_line(provider: &ProviderStatus) -> String {
 }
 
 fn resource_line(resource: &ResourceStatus) -> String {
-    if resource.providers.is_empty() {
-        format!("{}: no provider offers it", resource.name)
-    } else {
-        format!("{}: offered by {}", resource.name, resource.providers.join(", "))
-    }
+    let named = [("offered by", &resource.providers), ("no answer yet from", &resource.unasked)];
+    let parts: Vec<_> = (named.iter().filter(|(_, providers)| !providers.is_empty()))
+        .map(|(what, providers)| format!("{what} {}", providers.join(", ")))
+        .collect();
+    let offers = if parts.is_empty() { "no provider offers it".to_owned() } else { parts.join("; ") };
+    format!("{}: {offers}", resource.name)
 }

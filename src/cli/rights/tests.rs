@@ -63,3 +63,19 @@ fn an_account_needs_its_objects_its_claims_and_its_manifests() {
     ];
     assert_eq!(rules, expected);
 }
+
+#[test]
+fn the_controller_needs_what_it_takes_to_tear_a_binding_down() {
+    let needs = |spec: Value| -> Vec<String> {
+        let binding = Binding::new("main", serde_json::from_value(spec).unwrap());
+        to_supervise(&binding, &dbs(true), None).iter().map(Rule::to_string).collect()
+    };
+    let objects = "get, list, watch, patch dbs.example.com cluster-wide";
+    let crd = "delete customresourcedefinitions.apiextensions.k8s.io named dbs.example.com cluster-wide";
+    let external = json!([{"name": "dbs.example.com", "schema": "External"}]);
+    let import = json!([{"resource": "configmaps", "direction": "FromProvider", "names": ["down"]}]);
+    assert_eq!(needs(json!({})), [objects]);
+    assert_eq!(needs(json!({"deletionPolicy": "Delete"})), [objects, crd]);
+    assert_eq!(needs(json!({"deletionPolicy": "Delete", "resources": external})), [objects]);
+    assert_eq!(needs(json!({"permissionClaims": import})), [objects, "patch configmaps cluster-wide"]);
+}
