@@ -6,12 +6,19 @@ metadata:
   labels:
     app.kubernetes.io/name: bindery
 rules:
+  # It reads these, and gives them its finalizers.
   - apiGroups: [bindery.dev]
-    resources: [bindings, fleetsyncs, fleetmemberships]
-    verbs: [get, list, watch, create, update, patch, delete]
+    resources: [bindings, fleetsyncs]
+    verbs: [get, list, watch, patch]
+  # It makes these for a FleetSync.
+  - apiGroups: [bindery.dev]
+    resources: [fleetmemberships]
+    verbs: [get, list, watch, create, patch, delete]
+  # It reports on all three.
   - apiGroups: [bindery.dev]
     resources: [bindings/status, fleetsyncs/status, fleetmemberships/status]
-    verbs: [get, update, patch]
+    verbs: [patch]
+  # Some clusters ask for this of whoever writes an owner reference.
   - apiGroups: [bindery.dev]
     resources: [bindings/finalizers, fleetsyncs/finalizers, fleetmemberships/finalizers]
     verbs: [update]
@@ -27,6 +34,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get, list, watch, create, patch, delete]
+  # Warnings on Bindings and bound objects.
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

@@ -6,11 +6,14 @@ metadata:
     app.kubernetes.io/name: bindery
 rules:
   - apiGroups: [bindery.dev]
-    resources: [bindings, fleetsyncs, fleetmemberships]
-    verbs: [get, list, watch, create, update, patch, delete]
+    resources: [bindings, fleetsyncs]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [bindery.dev]
+    resources: [fleetmemberships]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [bindery.dev]
     resources: [bindings/status, fleetsyncs/status, fleetmemberships/status]
-    verbs: [get, update, patch]
+    verbs: [patch]
   - apiGroups: [bindery.dev]
     resources: [bindings/finalizers, fleetsyncs/finalizers, fleetmemberships/finalizers]
     verbs: [update]
