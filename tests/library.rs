@@ -6,7 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bindery::{Bundle, Cluster, Clusters, Health, Next, Operator, Problem};
@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::harness::{Object, RUNTIME, World, assert_mentions, eventually};
+use crate::harness::{Action, Object, RUNTIME, Request, World, assert_mentions, eventually};
 
 fn home(w: &World) -> kube::Config {
     let file = kube::config::Kubeconfig::read_from(w.consumer.kubeconfig_path()).unwrap();
@@ -238,7 +238,10 @@ fn a_bundle_is_applied_judged_pruned_and_removed_and_leaves_other_objects_alone(
 
     let problem = apply(&smaller.clone().with([map("foreign"), map("rivals")])).unwrap_err();
     assert_eq!(problem.reason, Reason::Conflict);
-    assert_mentions(&problem.message, &["foreign", "rivals"]);
+    assert_mentions(&problem.message, &["foreign", "rivals", "rename"]);
+    for setting in ["conflictPolicy", "map them", "Binding"] {
+        assert!(!problem.message.contains(setting), "a bundle has no such thing: {problem}");
+    }
 
     a.patch(json!({"metadata": {"finalizers": ["example.com/hold"]}}));
     let remove = || RUNTIME.block_on(smaller.remove(east.clone())).map_err(|problem| problem.reason);
@@ -247,4 +250,20 @@ fn a_bundle_is_applied_judged_pruned_and_removed_and_leaves_other_objects_alone(
     assert_eq!(remove(), Ok(()));
     assert!(!a.exists());
     assert_eq!([foreign.version(), rivals.version()], untouched);
+}
+
+#[test]
+fn a_watch_of_the_members_that_ends_at_once_is_started_again_with_back_off() {
+    let w = World::idle();
+    let proxy = w.proxy(&w.consumer);
+    proxy.set_rule(|request| Action::text(200, "").when(request.is_watch()));
+    let mut config = home(&w);
+    config.cluster_url = proxy.url().parse().unwrap();
+    let began = Instant::now();
+    let operator = Operator::new(Clusters::from_secrets(config, &w.ns, "member=true").unwrap());
+    let _recorder = Recorder::start_with(&w, operator, |_, _| async { Ok(Next::OnChange) });
+
+    proxy.wait_requests(5, Request::is_watch);
+    // The four pauses add up to more than this, however fast the machine.
+    assert!(began.elapsed() > Duration::from_secs(5), "{:#?}", proxy.requests());
 }

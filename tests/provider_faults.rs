@@ -6,7 +6,10 @@ use serde_json::json;
 
 use crate::{
     harness::{Action, Proxy, Request, World, eventually, throughout},
-    site::{Fate::Owned, Site, fate, wipe},
+    site::{
+        Fate::{Owned, Released},
+        Site, fate, wipe,
+    },
 };
 
 /// Far above what back-off allows, and far below a loop that does not back off.
@@ -142,4 +145,28 @@ fn a_provider_that_goes_silent_is_noticed_without_a_change_and_found_again_by_it
     copy.wait_field("/spec/size", 2);
     object.wait_field("/status/phase", "Running");
     binding.wait_synced(1);
+}
+
+#[test]
+fn watches_that_hang_or_break_are_reported_and_do_not_hold_up_an_unbind() {
+    // A hanging watch meets its timeout in the first case, and the end of its window in the second.
+    for (fault, window, timeout) in
+        [(Action::Hang, "60s", "4s"), (Action::Hang, "2s", "30s"), (Action::Reset, "2s", "30s")]
+    {
+        let w = World::idle();
+        w.start(&["--poll-window", window]);
+        let proxy = w.proxy(&w.east);
+        let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({"interval": "1h", "timeout": timeout}));
+        w.widget(&w.consumer, "a").apply(json!({"spec": {"size": 1}}));
+        binding.wait_synced(1);
+
+        proxy.set_rule(move |request| fault.clone().when(request.is_watch()));
+        // This ends the poll that is under way.
+        w.secret(&w.consumer, "east").annotate("example.com/touched", "once");
+        binding.wait_message("Ready", "Unreachable", &["watch"]);
+
+        binding.delete();
+        binding.wait_gone();
+        assert_eq!(fate(&w.widget(&w.east, "a")), Released);
+    }
 }

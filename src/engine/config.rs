@@ -3,7 +3,10 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use bindery_api::{binding::Mapping, markers::Owner};
+use bindery_api::{
+    binding::{ConflictPolicy, Mapping},
+    markers::Owner,
+};
 
 use super::{Notebook, Source, Standing};
 use crate::cluster::{Connection, Connector, Problem, Session, Triggers};
@@ -39,7 +42,8 @@ pub struct Config {
     pub closing: BTreeSet<String>,
     pub unbinding: bool,
     pub triggers: Option<Triggers>,
-    pub adopt: bool,
+    /// Unset for an owner that has neither this setting nor a mapping, and so is advised of neither.
+    pub conflict_policy: Option<ConflictPolicy>,
     pub suspended: bool,
     pub interval: Duration,
     pub poll_window: Duration,

@@ -243,19 +243,18 @@ impl<'a> Reconcile<'a> {
         self.see_reply("", reply).await;
         if landed {
             self.repaired = known.is_some_and(|known| *known == digest);
-            self.trust_write(&digest);
+            self.check_write(&digest);
         }
         Ok(())
     }
 
-    /// Applying the same thing again would get the same answer, whatever the server has made of it.
-    fn trust_write(&mut self, digest: &str) {
+    fn check_write(&mut self, digest: &str) {
         let Observation::Present(facts) = &self.copy else { return };
         if facts.tenure != Tenure::Ours || *facts.digest != *digest {
             let message = "the server does not keep the markers of its copy; exempt bindery.dev/ from its admission rules";
             self.refusal = Some(Problem::new(Reason::Rejected, message));
-        } else if let Some(Intent::Keep(wanted)) = self.desire.as_mut().map(|desire| &mut desire.intent) {
-            wanted.object.clear();
+        } else {
+            self.just_written = true;
         }
     }
 

@@ -29,7 +29,9 @@ pub(super) async fn run(link: Arc<Link>) {
 
 async fn batch(link: &Arc<Link>, era: &CancellationToken) {
     let pass = link.connect().await;
-    telemetry::count_pass("keyed", pass.is_ok());
+    if link.has_provider {
+        telemetry::count_pass("keyed", pass.is_ok());
+    }
     if let Ok(pass) = pass {
         serve(&Arc::new(pass), era).await;
     }

@@ -125,6 +125,11 @@ impl Setback {
     pub fn schema(resource: impl Into<String>, problem: Problem) -> Self {
         Self { condition: ConditionType::SchemaSynced, ..Self::sync(resource, problem) }
     }
+
+    /// Whether every key is known despite these. A resource that is not offered has no copies to miss.
+    pub(super) fn hide_nothing(setbacks: &[Self]) -> bool {
+        setbacks.iter().all(|setback| setback.unless_offered)
+    }
 }
 
 /// All that one link knows about one type. It is bookkeeping: every sweep builds it anew.

@@ -6,7 +6,12 @@
 #[cfg(test)]
 mod tests;
 
-use bindery_api::{Reason, binding::DeletionPolicy, markers::DELETION_POLICY, status::Flow};
+use bindery_api::{
+    Reason,
+    binding::{ConflictPolicy, DeletionPolicy},
+    markers::DELETION_POLICY,
+    status::Flow,
+};
 
 use super::{
     Desire, Health, Intent, Origin, Removal, Wanted, drift,
@@ -22,11 +27,14 @@ pub struct Situation<'a> {
     pub copy: &'a Observation,
     /// Whether the copy's body is at hand, and not only its facts.
     pub copy_in_hand: bool,
+    /// The copy is as our own write has just left it. Applying again would get the same answer, whatever the
+    /// server has made of the fields.
+    pub just_written: bool,
     /// Why the last write of the copy failed.
     pub refusal: Option<&'a Problem>,
     /// What the source's rule said when it was asked to confirm a delete.
     pub confirmed: Option<Removal>,
-    pub adopt: bool,
+    pub conflict_policy: Option<ConflictPolicy>,
     /// The copy is a Namespace or a CRD.
     pub container: bool,
     /// This very manifest was created before.
@@ -120,7 +128,8 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
         return Plan::Done(verdict);
     }
     let ours = facts.tenure == Tenure::Ours;
-    let current = ours && *facts.digest == wanted.digest && drift::covers(&facts.fields, &wanted.object);
+    let undrifted = || situation.just_written || drift::covers(&facts.fields, &wanted.object);
+    let current = ours && *facts.digest == wanted.digest && undrifted();
     if !current && !facts.deleting && situation.refusal.is_none() {
         return Action::Update { replace: wanted.force && ours && may_delete(situation, facts) }.into();
     }
@@ -144,17 +153,21 @@ fn not_ours_to_write(situation: &Situation<'_>, facts: &Facts) -> Option<Verdict
         let message = format!("the object that stands where its copy belongs {what}; {advice}");
         Some(Verdict::Trouble(Problem::new(Reason::Conflict, message)))
     };
+    let has_settings = situation.conflict_policy.is_some();
+    let rename_or = |setting: &str| {
+        format!("rename one of them{}", if has_settings { format!(", or {setting}") } else { String::new() })
+    };
     match (&facts.tenure, situation.flow) {
         (Tenure::Ours | Tenure::Released, _) => None,
         (Tenure::Unmarked, Flow::Import) => conflict("is a local one", "delete or rename that object"),
-        (Tenure::Unmarked, _) if situation.adopt => None,
-        (Tenure::Unmarked, _) => conflict("is not ours", "rename one of them, or set conflictPolicy: Adopt"),
+        (Tenure::Unmarked, _) if situation.conflict_policy == Some(ConflictPolicy::Adopt) => None,
+        (Tenure::Unmarked, _) => conflict("is not ours", &rename_or("set conflictPolicy: Adopt")),
         (Tenure::Rival(binding), Flow::Export | Flow::Import) => Some(Verdict::Clash(binding.clone())),
-        (Tenure::Rival(binding), _) => conflict(
-            &format!("is another copy, of Binding {binding}"),
-            "rename one of them, or map them apart",
-        ),
-        (Tenure::Foreign(what), _) => conflict(what, "rename one of them, or map them apart"),
+        (Tenure::Rival(owner), _) => {
+            let title = if has_settings { "Binding " } else { "" };
+            conflict(&format!("is another copy, of {title}{owner}"), &rename_or("map them apart"))
+        }
+        (Tenure::Foreign(what), _) => conflict(what, &rename_or("map them apart")),
     }
 }
 

@@ -6,9 +6,12 @@ use std::{
     time::Duration,
 };
 
-use bindery_api::status::Flow;
+use bindery_api::{Reason, status::Flow};
 use futures::{StreamExt, future::try_join_all};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
 
 use super::{
     Key, Lane, LaneId, Link, Pass,
@@ -29,7 +32,7 @@ const FEEDS_PER_CLIENT: usize = 80;
 const LIST_PERIOD: Duration = Duration::from_secs(10);
 /// The server ends a watch. This is how long we wait beyond that, for one that has died in silence.
 const MARGIN: Duration = Duration::from_millis(500);
-/// A poll that has lasted this long has its watches.
+/// A poll whose watches have all lasted this long is working.
 const STEADY: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -47,6 +50,9 @@ impl Watched {
     }
 }
 
+/// The feeds of a poll that the server has not answered yet.
+type Silent<'a> = watch::Sender<BTreeSet<&'a Watched>>;
+
 pub(super) async fn run(link: Arc<Link>) {
     let mut backoff = Backoff::default();
     let mut failures = 0_u8;
@@ -61,14 +67,16 @@ pub(super) async fn run(link: Arc<Link>) {
         let deaf = failures > 0;
         let feeds = || link.cursors.lock().keys().cloned().collect::<Vec<_>>();
         let watched = feeds();
+        let silent = watch::Sender::new(watched.iter().collect::<BTreeSet<_>>());
         let steady = async {
+            _ = silent.subscribe().wait_for(BTreeSet::is_empty).await;
             sleep(STEADY).await;
             failures = 0;
             link.set_deafness(None);
             std::future::pending::<()>().await;
         };
         let result = tokio::select! {
-            result = Box::pin(poll(&link, &watched)) => result,
+            result = Box::pin(poll(&link, &watched, &silent)) => result,
             () = steady, if deaf => continue,
             () = era.cancelled() => continue,
             () = async { while feeds() == watched { link.polls.notified().await } } => continue,
@@ -87,7 +95,7 @@ pub(super) async fn run(link: Arc<Link>) {
     }
 }
 
-async fn poll(link: &Arc<Link>, watched: &[Watched]) -> Result<(), Problem> {
+async fn poll<'a>(link: &Arc<Link>, watched: &'a [Watched], silent: &Silent<'a>) -> Result<(), Problem> {
     // Whole seconds, as the server counts. The jitter spreads links that started together.
     let longest = link.config().poll_window.as_secs().max(1);
     let window = Duration::from_secs(longest - fastrand::u64(0..=longest / 20));
@@ -97,14 +105,26 @@ async fn poll(link: &Arc<Link>, watched: &[Watched]) -> Result<(), Problem> {
         let pass = link.connect().await?;
         let poll = Poll { session: pass.provider()?, pass: &pass, end: Instant::now() + window };
         let feeds = async {
-            try_join_all(group.iter().map(|watched| poll.follow(watched))).await?;
+            try_join_all(group.iter().map(|watched| {
+                poll.follow(watched, || silent.send_modify(|silent| _ = silent.remove(watched)))
+            }))
+            .await?;
             tokio::time::sleep_until(poll.end).await;
             Ok::<_, Problem>(())
         };
-        timeout(window + MARGIN, feeds).await.unwrap_or(Ok(()))
+        timeout(window + MARGIN, feeds).await.unwrap_or_else(|_| {
+            let unanswered = group.iter().find(|watched| silent.borrow().contains(watched));
+            unanswered.map_or(Ok(()), |watched| Err(no_answer(watched.feed())))
+        })
     }))
     .await
     .map(drop)
+}
+
+fn no_answer(feed: &Feed) -> Problem {
+    let resource = feed.kind.resource();
+    let message = format!("a watch of {resource} gets no answer; check that no proxy holds back streams");
+    Problem::new(Reason::Unreachable, message)
 }
 
 struct Poll<'a> {
@@ -114,14 +134,17 @@ struct Poll<'a> {
 }
 
 impl Poll<'_> {
-    async fn follow(&self, watched: &Watched) -> Result<(), Error> {
+    async fn follow(&self, watched: &Watched, answered: impl Fn()) -> Result<(), Error> {
         let link = &self.pass.link;
         loop {
             let left = self.end.saturating_duration_since(Instant::now()) + MARGIN;
             let cursor = link.cursors.lock().get(watched).cloned();
-            let Some(cursor) = cursor.filter(|_| left >= Duration::from_secs(1)) else { return Ok(()) };
+            let Some(cursor) = cursor.filter(|_| left >= Duration::from_secs(1)) else {
+                answered();
+                return Ok(());
+            };
             let began = Instant::now();
-            let pause = match self.watch(watched, &cursor, left).await {
+            let pause = match self.watch(watched, &cursor, left, &answered).await {
                 // It ended early, as when its CRD changes or we fell behind. One watch a second is enough.
                 Ok(()) => Ok(Duration::from_secs(1)),
                 Err(error) if error.is_forbidden() => {
@@ -140,9 +163,17 @@ impl Poll<'_> {
         }
     }
 
-    async fn watch(&self, watched: &Watched, cursor: &str, window: Duration) -> Result<(), Error> {
+    async fn watch(
+        &self,
+        watched: &Watched,
+        cursor: &str,
+        window: Duration,
+        answered: impl Fn(),
+    ) -> Result<(), Error> {
         let link = &self.pass.link;
-        let mut changes = Box::pin(self.session.watch(watched.feed(), cursor, window)).await?;
+        let opened = Box::pin(self.session.watch(watched.feed(), cursor, window)).await;
+        answered();
+        let mut changes = opened?;
         while let Some(change) = changes.next().await {
             let change = change?;
             let cursor = change.cursor().to_owned();

@@ -71,6 +71,7 @@ pub(super) struct Reconcile<'a> {
     pub desire: Option<Desire>,
     pub copy: Observation,
     pub copy_body: Option<Object>,
+    pub just_written: bool,
     pub refusal: Option<Problem>,
     pub confirmed: Option<Removal>,
     pub repaired: bool,
@@ -105,6 +106,7 @@ fn run<'a>(pass: &'a Arc<Pass>, lane: &'a Lane, work: Work, lease: Lease) -> Box
             desire: None,
             copy,
             copy_body: None,
+            just_written: false,
             refusal: None,
             confirmed: None,
             repaired: false,
@@ -155,9 +157,10 @@ impl Reconcile<'_> {
             desire,
             copy: &self.copy,
             copy_in_hand: self.copy_body.is_some(),
+            just_written: self.just_written,
             refusal: self.refusal.as_ref(),
             confirmed: self.confirmed,
-            adopt: self.pass.config.adopt,
+            conflict_policy: self.pass.config.conflict_policy,
             container: self.lane.kind.is_container(),
             ran_before: matches!(&desire.intent, Intent::Keep(wanted) if self.has_run(wanted)),
         }
@@ -244,7 +247,7 @@ impl Reconcile<'_> {
     pub fn see_copy(&mut self, copy: Option<Object>) {
         let facts = |copy| Facts::of(copy, self.lane, &self.pass.config.label, &self.marker);
         self.copy = copy.as_ref().map_or(Observation::Absent, |copy| Observation::Present(facts(copy)));
-        self.copy_body = copy;
+        (self.copy_body, self.just_written) = (copy, false);
     }
 
     fn outcome(self, verdict: Verdict) -> Outcome {

@@ -164,12 +164,12 @@ fn next_role(report: &Report, policy: DeletionPolicy, current: &Current) -> Opti
         Some(_) if current.identified && !current.binds && manifests != Some(Removal::Delete) => None,
         None if !current.identified || report.settled && report.tally.placed > 0 => Some(Role::Draining),
         None if standing.role == Role::Leaving(manifests)
-            && report.is_complete()
+            && report.complete
             && report.tally.unfinished == 0 =>
         {
             None
         }
-        None if report.is_complete() || !current.binds => Some(Role::Leaving(manifests)),
+        None if report.complete || !current.binds => Some(Role::Leaving(manifests)),
         // A change of the policy must hold before the provider answers again.
         _ if matches!(standing.role, Role::Leaving(_)) => Some(Role::Leaving(manifests)),
         _ => Some(standing.role),

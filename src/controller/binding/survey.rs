@@ -7,7 +7,7 @@ use std::{
 
 use bindery_api::{
     Binding, Reason,
-    binding::{ConflictPolicy, KubeconfigSecretRef, Provider},
+    binding::{KubeconfigSecretRef, Provider},
     markers::Owner,
     status::{Flow, InventoryEntry},
 };
@@ -197,7 +197,7 @@ impl Context {
             closing: terms.closing.clone(),
             unbinding: terms.unbinding,
             triggers: None,
-            adopt: spec.conflict_policy == ConflictPolicy::Adopt,
+            conflict_policy: Some(spec.conflict_policy),
             suspended: spec.suspend && !terms.unbinding,
             interval: spec.interval.get(),
             poll_window: self.poll_window,

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::{Link, Open};
 use crate::{
     cluster::{Meta, Signal},
-    engine::{Lane, LaneId, Pass, Prepared},
+    engine::{Lane, LaneId, Pass, Prepared, Setback},
 };
 
 impl Link {
@@ -20,7 +20,7 @@ impl Link {
         lanes: &[Arc<Lane>],
         prepared: &Prepared,
     ) -> bool {
-        let whole = prepared.setbacks.iter().all(|setback| setback.unless_offered);
+        let whole = Setback::hide_nothing(&prepared.setbacks);
         self.update(|standing| {
             standing.offers.extend(prepared.offers.clone());
             standing.offers_are_complete = whole;

@@ -28,6 +28,16 @@ pub(super) struct Progress {
     deafness: Option<Problem>,
 }
 
+impl Progress {
+    fn is_settled(&self) -> bool {
+        self.completed >= Some(self.unsettled_by)
+    }
+
+    fn is_complete(&self) -> bool {
+        self.is_settled() && Setback::hide_nothing(&self.setbacks)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Clean,
@@ -38,11 +48,14 @@ pub enum Ending {
 }
 
 /// All that a link has to say.
+#[expect(clippy::struct_excessive_bools, reason = "independent facts about a link")]
 pub struct Report {
     pub standing: Arc<Standing>,
     pub has_provider: bool,
     /// A sweep has ended since the last change of what is wanted.
     pub settled: bool,
+    /// Every list of that sweep succeeded, so the ledger holds every key. Polls may fail all the same.
+    pub complete: bool,
     /// The sweep that a person last asked for has ended.
     pub request_handled: bool,
     pub setbacks: Vec<Setback>,
@@ -50,11 +63,6 @@ pub struct Report {
 }
 
 impl Report {
-    /// Whether every list succeeded, so that the ledger holds every key.
-    pub fn is_complete(&self) -> bool {
-        self.settled && self.setbacks.iter().all(|setback| setback.unless_offered)
-    }
-
     /// Whether waiting would not tell more.
     pub fn has_answered(&self) -> bool {
         self.settled || self.standing.failure().is_some()
@@ -177,28 +185,33 @@ impl Link {
     }
 
     pub(in crate::engine) fn is_settled(&self) -> bool {
-        let progress = self.progress.lock();
-        progress.completed >= Some(progress.unsettled_by)
+        self.progress.lock().is_settled()
     }
 
     /// Whether the last sweep was for what is wanted now, and all of its lists succeeded.
     pub(in crate::engine) fn knows_every_key(&self) -> bool {
         let progress = self.progress.lock();
-        progress.completed >= Some(progress.unsettled_by)
-            && progress.completed == progress.begun
-            && progress.setbacks.iter().all(|setback| setback.unless_offered)
+        progress.is_complete() && progress.completed == progress.begun
     }
 
     pub fn report(&self) -> Report {
         // Progress is read first: a ledger that is newer than a settled sweep is still settled.
         let progress = self.progress.lock();
-        let settled = progress.completed >= Some(progress.unsettled_by);
+        let (settled, complete) = (progress.is_settled(), progress.is_complete());
         let request_handled = progress.attempted >= Some(progress.requested);
         let deafness = progress.deafness.iter().map(|problem| Setback::sync("", problem.clone()));
         let setbacks = progress.setbacks.iter().cloned().chain(deafness).filter(|_| settled).collect();
         drop(progress);
         let (standing, ledger) = (self.standing(), self.ledger.lock());
         let tally = Tally::of(&ledger);
-        Report { standing, has_provider: self.has_provider, settled, request_handled, setbacks, tally }
+        Report {
+            standing,
+            has_provider: self.has_provider,
+            settled,
+            complete,
+            request_handled,
+            setbacks,
+            tally,
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! One reconcile, a round at a time. It stands in for `reconcile`, `execute` and the rule for bound objects.
 
-use bindery_api::{Reason, binding::DeletionPolicy, markers::DELETION_POLICY, status::Flow};
+use bindery_api::{
+    Reason, binding::ConflictPolicy, binding::DeletionPolicy, markers::DELETION_POLICY, status::Flow,
+};
 
 use super::{
     objects::kind,
@@ -63,9 +65,10 @@ impl Attempt {
             desire: &desire,
             copy: &self.copy,
             copy_in_hand: self.copy_body.is_some(),
+            just_written: false,
             refusal: self.refusal.as_ref(),
             confirmed: self.confirmed,
-            adopt: world.adopt,
+            conflict_policy: Some(if world.adopt { ConflictPolicy::Adopt } else { ConflictPolicy::Fail }),
             container: false,
             ran_before: false,
         });

@@ -18,9 +18,10 @@ struct Case {
     desire: Desire,
     copy: Observation,
     copy_in_hand: bool,
+    just_written: bool,
     refusal: Option<Problem>,
     confirmed: Option<Removal>,
-    adopt: bool,
+    conflict_policy: ConflictPolicy,
     container: bool,
     ran_before: bool,
 }
@@ -47,9 +48,10 @@ impl Case {
             desire: Desire { intent: Intent::Keep(wanted), origin: Some(origin) },
             copy: Observation::Present(facts),
             copy_in_hand: true,
+            just_written: false,
             refusal: None,
             confirmed: None,
-            adopt: false,
+            conflict_policy: ConflictPolicy::Fail,
             container: false,
             ran_before: false,
         }
@@ -75,9 +77,10 @@ impl Case {
             desire: &self.desire,
             copy: &self.copy,
             copy_in_hand: self.copy_in_hand,
+            just_written: self.just_written,
             refusal: self.refusal.as_ref(),
             confirmed: self.confirmed,
-            adopt: self.adopt,
+            conflict_policy: Some(self.conflict_policy),
             container: self.container,
             ran_before: self.ran_before,
         })
@@ -116,7 +119,8 @@ const NEW_STATUS: Change = |case| {
 const MANIFEST: Change = |case| (case.flow, case.desire.origin) = (Flow::Manifest, None);
 const EXPORT: Change = |case| (case.flow, case.desire.origin) = (Flow::Export, None);
 const IMPORT: Change = |case| (case.flow, case.desire.origin) = (Flow::Import, None);
-const ADOPT: Change = |case| case.adopt = true;
+const WRITTEN: Change = |case| case.just_written = true;
+const ADOPT: Change = |case| case.conflict_policy = ConflictPolicy::Adopt;
 const CONTAINER: Change = |case| case.container = true;
 const FORCE: Change = |case| case.wanted().force = true;
 const ONCE: Change = |case| case.wanted().once = true;
@@ -187,6 +191,8 @@ fn a_wanted_copy_is_written_only_when_it_differs() {
         (&[UNKNOWN], "Trouble(Unreachable)"),
         (&[OUTDATED], "Update { replace: false }"),
         (&[DRIFTED], "Update { replace: false }"),
+        (&[DRIFTED, WRITTEN], "Synced(Ready)"),
+        (&[OUTDATED, WRITTEN], "Update { replace: false }"),
         (&[OUTDATED, TERMINATING], "Trouble(Progressing)"),
         (&[OUTDATED, REFUSED, QUIET], "Trouble(Rejected)"),
         (&[ABSENT, REFUSED, QUIET], "Trouble(Rejected)"),

@@ -79,7 +79,7 @@ pub async fn ship(connection: Connection, shipment: Shipment) -> Receipt {
         closing: BTreeSet::new(),
         unbinding: false,
         triggers: None,
-        adopt: false,
+        conflict_policy: None,
         suspended: false,
         interval: Duration::ZERO,
         poll_window: Duration::ZERO,

@@ -91,6 +91,7 @@ fn empty(role: Role) -> Report {
         standing: Arc::new(Standing { role, connection: Some(Ok(())), ..Standing::default() }),
         has_provider: true,
         settled: true,
+        complete: true,
         request_handled: true,
         setbacks: Vec::new(),
         tally: Tally::default(),
@@ -102,12 +103,12 @@ fn holding(role: Role, placed: i64, unfinished: i64) -> Report {
 }
 
 fn unswept(role: Role) -> Report {
-    Report { settled: false, ..empty(role) }
+    Report { settled: false, complete: false, ..empty(role) }
 }
 
 fn partly_listed(role: Role) -> Report {
     let setback = Setback::sync("secrets", Problem::new(Reason::Forbidden, "cannot list"));
-    Report { setbacks: vec![setback], ..empty(role) }
+    Report { setbacks: vec![setback], complete: false, ..empty(role) }
 }
 
 fn failing(reason: Reason) -> Report {

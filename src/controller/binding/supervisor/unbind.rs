@@ -48,7 +48,7 @@ impl Supervisor {
         let done = |report: &Report| {
             // Nothing was ever written to a provider that has no ID.
             report.standing.id.is_none()
-                || report.is_complete() && report.tally.unfinished == 0
+                || report.complete && report.tally.unfinished == 0
                 || policy == DeletionPolicy::Orphan && report.has_answered()
         };
         if !inventory.is_empty() && !driver.reports().iter().all(done) {
