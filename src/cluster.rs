@@ -3,6 +3,8 @@
 //! ```text
 //! Secret -> kubeconfig (vetted) -> transport -> Session -> requests, lists, watches
 //! ```
+//!
+//! [`text`] reads YAML and JSON as kubectl does, for kubeconfigs and manifests.
 
 mod backoff;
 mod connect;
@@ -22,9 +24,9 @@ mod triggers;
 
 pub use backoff::Backoff;
 pub use connect::{Connection, Connector, Identity};
-pub use error::Error;
+pub use error::{Error, root_cause};
 pub use feed::{Change, Feed, Listing};
-pub use home::{cluster_id, home_session, is_id, load_kubeconfig, read_kubeconfig};
+pub use home::{cluster_id, home_session, is_label_value, load_kubeconfig, read_kubeconfig};
 pub use kind::{Kind, Place};
 pub use limits::Gate;
 pub use object::{Meta, Object, PackedMeta, Version};

@@ -2,11 +2,13 @@
 
 mod admin;
 mod binding;
+mod condition;
 mod fleet;
 mod inspect;
 mod keeper;
 mod leader;
 mod registry;
+mod updates;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -17,11 +19,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::{admin::Admin, keeper::Keeper, leader::Election, registry::Registry};
 pub use self::{
     inspect::{Inspector, Scenario},
-    leader::holder,
-    registry::place_of,
+    leader::{holder, is_lease_name},
+    registry::{place_of, resources_of},
 };
 use crate::{
-    cluster::{Backoff, Feed, Kind, Session, Triggers, cluster_id, is_id, kubeconfig::Allowances},
+    cluster::{Backoff, Feed, Kind, Session, Triggers, cluster_id, is_label_value, kubeconfig::Allowances},
     telemetry,
 };
 
@@ -71,7 +73,7 @@ fn poll_window(text: &str) -> Result<Duration, String> {
 }
 
 fn consumer_id(text: &str) -> Result<String, String> {
-    is_id(text)
+    is_label_value(text)
         .then(|| text.to_owned())
         .ok_or_else(|| "use the ID that the reason ConsumerChanged names".into())
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::output;
 use crate::{
     cluster::Place,
-    engine::{Change, Effect},
+    engine::{Effect, PlannedWrite},
 };
 
 /// A change without its content.
@@ -23,7 +23,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn of(change: &Change) -> Self {
+    pub fn of(change: &PlannedWrite) -> Self {
         Self {
             action: match change.effect {
                 Effect::Create => "create",
@@ -54,7 +54,7 @@ impl Entry {
 }
 
 /// In a stable order.
-pub fn entries(changes: &[Change]) -> Vec<Entry> {
+pub fn entries(changes: &[PlannedWrite]) -> Vec<Entry> {
     let mut entries: Vec<_> = changes.iter().map(Entry::of).collect();
     entries.sort();
     entries

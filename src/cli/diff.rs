@@ -13,7 +13,7 @@ use super::{
     output::{self, Format},
     target::{Target, Trust, command_for, object_name},
 };
-use crate::{controller::Scenario, engine::Change};
+use crate::{controller::Scenario, engine::PlannedWrite};
 
 mod mask;
 
@@ -65,7 +65,7 @@ pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
 }
 
 impl Difference {
-    fn of(change: &Change) -> Self {
+    fn of(change: &PlannedWrite) -> Self {
         let (mut before, mut after) = (change.before.clone(), change.after.clone());
         if change.confidential || change.kind.is("", "Secret") {
             (before, after) = (

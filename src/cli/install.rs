@@ -9,7 +9,7 @@ use super::{
     target::Target,
 };
 use crate::{
-    cluster::{Kind, Place, Session},
+    cluster::{Kind, Place, Session, discovery::is_established},
     controller::DEFAULT_NAMESPACE,
 };
 
@@ -154,9 +154,7 @@ async fn refuse_second_install(session: &Session, namespace: &str) -> Result<()>
 async fn wait_until_established(session: &Session, crd: &Value, wait: &mut Wait) -> Result<()> {
     let (kind, place) = manifest::address(crd);
     loop {
-        let live = wait.read(|| session.get::<Value>(&kind, &place)).await?.unwrap_or_default();
-        let mut conditions = live["status"]["conditions"].as_array().into_iter().flatten();
-        if conditions.any(|condition| condition["type"] == "Established" && condition["status"] == "True") {
+        if wait.read(|| session.get(&kind, &place)).await?.as_ref().is_some_and(is_established) {
             return Ok(());
         }
         wait.pause(&format!("waiting for the CRD {place}")).await?;

@@ -4,11 +4,14 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease};
 use serde_json::{Value, json};
 
-use crate::cluster::{Error, Feed, Kind, Session};
+use crate::{
+    cluster::{Error, Feed, Kind, Session},
+    controller::is_lease_name,
+};
 
 /// On every Deployment and pod of the controller, whether kustomize, Helm or `install` made it.
 pub const SELECTOR: &str = "app.kubernetes.io/name=bindery";
-/// The name of the shipped Deployment, ServiceAccount and Lease.
+/// The name of the shipped Deployment and ServiceAccount.
 pub const NAME: &str = "bindery";
 
 /// The files of `config/default`, in the order to apply them.
@@ -57,14 +60,9 @@ pub fn is_available(deployment: &Deployment) -> bool {
     })
 }
 
-/// The Leases of leader election. A shard's has eight hex digits after the name.
+/// The Leases of leader election.
 pub async fn leases(session: &Session, namespace: &str) -> Result<Vec<Lease>, Error> {
-    let is_ours = |name: &str| {
-        let shard = name.strip_prefix(NAME).and_then(|rest| rest.strip_prefix('-'));
-        name == NAME
-            || shard.is_some_and(|hash| hash.len() == 8 && hash.chars().all(|c| c.is_ascii_hexdigit()))
-    };
     let mut leases: Vec<Lease> = session.list_all(&Feed::new(&Kind::of::<Lease>(), namespace)).await?;
-    leases.retain(|lease| lease.metadata.name.as_deref().is_some_and(is_ours));
+    leases.retain(|lease| lease.metadata.name.as_deref().is_some_and(is_lease_name));
     Ok(leases)
 }

@@ -130,12 +130,10 @@ impl Terms {
     }
 
     async fn kind(&self, provider: &Session, name: &str) -> Result<Option<Kind>> {
-        let Some((plural, group)) = name.split_once('.').filter(|(_, group)| discovery::may_be_custom(group))
-        else {
+        if !name.split_once('.').is_some_and(|(_, group)| discovery::may_be_custom(group)) {
             return Ok(None);
-        };
-        let served =
-            discovery::find(provider, group, |kind| kind.plural == plural).await?.map(|served| served.kind);
+        }
+        let served = discovery::resource(provider, name).await?;
         if self.external_schema || served.is_none() {
             return Ok(served);
         }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::{Kind, Meta, Object, Place},
-    controller::place_of,
+    controller::{place_of, resources_of},
 };
 
 mod copy;
@@ -102,10 +102,8 @@ async fn find_binding(cluster: &Cluster, kind: &Kind, meta: &Meta, owner: Option
     let resource = kind.resource();
     let is_local = |binding: &Binding| binding.metadata.namespace.as_ref() == Some(&meta.namespace);
     let may_take = |binding: &Binding| {
-        let named = binding.spec.resources.iter().map(|bound| &bound.name);
-        let selected = binding.status.iter().flat_map(|status| &status.resources).map(|bound| &bound.name);
         let covered = !kind.namespaced || is_local(binding) || binding.spec.namespace_selector.is_some();
-        covered && named.chain(selected).any(|name| *name == resource)
+        covered && resources_of(binding).contains(&resource)
     };
     let rank = |binding: &Binding| {
         (!is_local(binding), binding.metadata.creation_timestamp.as_ref().map(|time| time.0))

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::{
     Kind, Place, Problem, Session, cluster_id,
-    home::is_id,
+    home::is_label_value,
     kubeconfig::{self, Allowances},
     transport::Lifetime,
 };
@@ -81,7 +81,7 @@ impl Session {
 }
 
 async fn identify(session: &Session, declared: Option<&str>) -> Result<Identity, Problem> {
-    if declared.is_some_and(|id| !is_id(id)) {
+    if declared.is_some_and(|id| !is_label_value(id)) {
         let message =
             format!("the annotation {CLUSTER_ID} is not an ID; use the UID of the provider's kube-system");
         return Err(Problem::new(Reason::InvalidKubeconfig, message));

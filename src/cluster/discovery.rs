@@ -57,6 +57,12 @@ pub async fn find(
     Ok(None)
 }
 
+/// The kind that is served as `<plural>.<group>`.
+pub async fn resource(session: &Session, name: &str) -> Result<Option<Kind>, Error> {
+    let Some((plural, group)) = name.split_once('.') else { return Ok(None) };
+    Ok(find(session, group, |kind| kind.plural == plural).await?.map(|served| served.kind))
+}
+
 /// Whether a 404 for objects of `kind` means that they are gone with their CRD.
 ///
 /// A version that is no longer served answers the same 404, and so does a gateway that has lost its cluster.
@@ -66,6 +72,11 @@ pub async fn went_with_crd(session: &Session, kind: &Kind, error: &Error) -> boo
     }
     let crd = Place::global(kind.resource());
     matches!(session.get_meta(&Kind::of::<CustomResourceDefinition>(), &crd).await, Ok(None))
+}
+
+pub fn is_established(crd: &CustomResourceDefinition) -> bool {
+    let mut conditions = crd.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Established" && condition.status == "True")
 }
 
 /// Whether a CRD could define this group.

@@ -37,11 +37,14 @@ impl Cause {
         }
     }
 
-    /// The innermost error is the one that says what happened.
     pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Transport(root.to_string())
+        Self::Transport(root_cause(error))
     }
+}
+
+/// The innermost error is the one that says what happened.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
 impl Error {

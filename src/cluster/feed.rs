@@ -2,6 +2,7 @@
 
 use std::{io, time::Duration};
 
+use bindery_api::markers;
 use futures::{Stream, StreamExt, TryStreamExt};
 use http_body_util::BodyExt;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -46,6 +47,11 @@ impl Feed {
 
     pub fn labelled(self, selector: impl Into<String>) -> Self {
         Self { labels: selector.into(), ..self }
+    }
+
+    /// The copies that carry this owner label.
+    pub fn owned_by(self, label: &str) -> Self {
+        self.labelled(format!("{}={label}", markers::OWNER))
     }
 
     /// RBAC that is limited to `resourceNames` allows this.

@@ -63,11 +63,11 @@ pub async fn cluster_id(session: &Session) -> Result<String, Error> {
     let (kind, place) = (Kind::of::<Namespace>(), Place::global("kube-system"));
     let call = super::session::Call::new("get", &kind, &place, "");
     let uid = session.call::<super::Object>(&call).await?.metadata.uid;
-    if is_id(&uid) { Ok(uid) } else { Err(call.failed(super::error::Cause::Unreadable)) }
+    if is_label_value(&uid) { Ok(uid) } else { Err(call.failed(super::error::Cause::Unreadable)) }
 }
 
-/// An ID becomes the value of a label.
-pub fn is_id(text: &str) -> bool {
+/// Whether a text is valid, and not empty, as the value of a label. A cluster's ID becomes one.
+pub fn is_label_value(text: &str) -> bool {
     let ends_well = |end: Option<char>| end.is_some_and(|c| c.is_ascii_alphanumeric());
     text.len() <= 63
         && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))

@@ -4,9 +4,11 @@ use std::{
 };
 
 use bindery_api::{
+    binding::{ClaimedResource, Mapping},
     markers::Address,
     status::{Flow, InventoryEntry},
 };
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use url::form_urlencoded::byte_serialize;
 
@@ -28,6 +30,15 @@ pub struct Place {
 }
 
 impl Place {
+    /// Where a provider has the copy of a bound or claimed object that is here in the consumer.
+    pub fn mapped(&self, mapping: &Mapping, consumer: &str) -> Self {
+        if self.namespace.is_empty() {
+            Self::global(mapping.map_name(consumer, &self.name))
+        } else {
+            Self::new(mapping.map_namespace(consumer, &self.namespace), &self.name)
+        }
+    }
+
     pub fn new(namespace: impl Into<String>, name: impl Into<String>) -> Self {
         Self { namespace: namespace.into(), name: name.into() }
     }
@@ -124,6 +135,15 @@ impl Kind {
         push_segment(&mut path, &self.plural);
         push_segment(&mut path, &place.name);
         path
+    }
+}
+
+impl From<ClaimedResource> for Kind {
+    fn from(resource: ClaimedResource) -> Self {
+        match resource {
+            ClaimedResource::Secrets => Self::of::<Secret>(),
+            ClaimedResource::ConfigMaps => Self::of::<ConfigMap>(),
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use std::time::Duration;
 use bindery_api::Reason;
 use k8s_openapi::ByteString;
 
-pub use self::exec::Exec;
+use self::exec::Exec;
 pub use self::file::looks_like_one;
 use super::Problem;
 
@@ -47,7 +47,7 @@ impl Allowances {
 pub struct Vetted {
     pub config: kube::Config,
     /// The command that has yet to supply the credentials.
-    pub exec: Option<Exec>,
+    exec: Option<Exec>,
 }
 
 impl Vetted {

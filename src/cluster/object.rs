@@ -1,6 +1,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use bindery_api::markers::{self, CopyMarker, FIELD_MANAGER};
+use bindery_api::{
+    binding::DeletionPolicy,
+    markers::{self, CopyMarker, FIELD_MANAGER},
+};
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
     jiff::Timestamp,
@@ -111,6 +114,10 @@ impl Meta {
 
     pub fn deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+
+    pub fn deletion_policy(&self) -> Option<DeletionPolicy> {
+        self.annotation(markers::DELETION_POLICY)?.parse().ok()
     }
 
     pub fn age(&self) -> Duration {

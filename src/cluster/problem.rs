@@ -17,6 +17,16 @@ impl Problem {
         Self { reason, message: tidy(&message.into(), 900) }
     }
 
+    /// Whether the cluster could not be asked at all, which says nothing about any object.
+    pub(crate) fn is_outage(&self) -> bool {
+        matches!(self.reason, Reason::Unreachable | Reason::Unauthorized)
+    }
+
+    /// Whether trying again soon may be all that it takes.
+    pub(crate) fn may_pass(&self) -> bool {
+        self.is_outage() || self.reason == Reason::Progressing
+    }
+
     /// The same problem, with what it is about in front.
     pub(crate) fn about(self, subject: impl std::fmt::Display) -> Self {
         Self::new(self.reason, format!("{subject}: {}", self.message))

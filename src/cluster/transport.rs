@@ -36,7 +36,7 @@ use tokio::net::TcpStream;
 use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 
 pub type Transport = BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>;
-type Dialer = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
+type TcpDialer = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 
 /// How long a client lives, which decides the protocol.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -116,7 +116,7 @@ fn tls(config: &Config) -> Result<ClientConfig, BoxError> {
     }
 }
 
-fn dialer(proxy: Option<&Uri>) -> Result<Dialer, BoxError> {
+fn dialer(proxy: Option<&Uri>) -> Result<TcpDialer, BoxError> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
@@ -124,7 +124,7 @@ fn dialer(proxy: Option<&Uri>) -> Result<Dialer, BoxError> {
     tcp.set_keepalive_interval(Some(Duration::from_secs(10)));
     tcp.set_keepalive_retries(Some(3));
     let Some(proxy) = proxy else {
-        return Ok(Dialer::new(tcp.map_err(BoxError::from)));
+        return Ok(TcpDialer::new(tcp.map_err(BoxError::from)));
     };
     let login =
         proxy.authority().and_then(|authority| authority.as_str().rsplit_once('@')).map(|(login, _)| {
@@ -143,14 +143,14 @@ fn dialer(proxy: Option<&Uri>) -> Result<Dialer, BoxError> {
                 tunnel = tunnel
                     .with_auth(format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))).parse()?);
             }
-            Ok(Dialer::new(tunnel.map_request(with_port).map_err(BoxError::from)))
+            Ok(TcpDialer::new(tunnel.map_request(with_port).map_err(BoxError::from)))
         }
         Some("socks5") => {
             let mut socks = SocksV5::new(proxy.clone(), tcp);
             if let Some((user, password)) = login {
                 socks = socks.with_auth(user, password);
             }
-            Ok(Dialer::new(socks.map_request(with_port).map_err(BoxError::from)))
+            Ok(TcpDialer::new(socks.map_request(with_port).map_err(BoxError::from)))
         }
         _ => Err("a proxy's URL must start with http:// or socks5://".into()),
     }

@@ -7,38 +7,27 @@
 
 mod clashes;
 mod conditions;
+mod coverage;
 mod heartbeat;
 mod inbox;
 pub(super) mod roster;
 pub(super) mod status;
 mod supervisor;
-pub(super) mod survey;
+mod survey;
 mod teardown;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use bindery_api::Binding;
-use futures::{Stream, StreamExt, stream};
-use kube::{
-    Api,
-    core::DeserializeGuard,
-    runtime::{WatchStreamExt, watcher},
-};
+use futures::{StreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{inbox::Inbox, supervisor::Supervisor};
-use super::{Context, Keeper, registry::place_of};
+use super::{
+    Context, Keeper,
+    updates::{Update, updates},
+};
 use crate::cluster::{Place, Triggers};
-
-/// A change to the set of Bindings that a selector matches.
-enum Update {
-    Set(Place, Option<Arc<Binding>>),
-    /// A list has ended. It had these, and the rest are gone.
-    Listed(BTreeSet<Place>),
-}
 
 struct Running {
     uid: Option<String>,
@@ -55,7 +44,7 @@ struct Shard<'a> {
 
 pub(super) async fn run(context: &Arc<Context>, triggers: &Triggers, keeper: &Keeper, selector: &str) {
     let mut shard = Shard { context, triggers, keeper, running: HashMap::new() };
-    let mut all = updates(context, "").boxed();
+    let mut all = updates(&context.home, "").boxed();
     // No supervisor starts before it can see all of its neighbours.
     let mut first = Vec::new();
     while let Some(update) = all.next().await {
@@ -69,7 +58,8 @@ pub(super) async fn run(context: &Arc<Context>, triggers: &Triggers, keeper: &Ke
     for update in first {
         shard.supervise(update);
     }
-    let own = if selector.is_empty() { stream::empty().boxed() } else { updates(context, selector).boxed() };
+    let own =
+        if selector.is_empty() { stream::empty().boxed() } else { updates(&context.home, selector).boxed() };
     let mut both = stream::select(all.map(|update| (true, update)), own.map(|update| (false, update)));
     while let Some((of_all, update)) = both.next().await {
         if of_all {
@@ -82,7 +72,7 @@ pub(super) async fn run(context: &Arc<Context>, triggers: &Triggers, keeper: &Ke
 }
 
 impl Shard<'_> {
-    fn register(&self, update: &Update) {
+    fn register(&self, update: &Update<Binding>) {
         let registry = &self.context.registry;
         let concerned = match update {
             Update::Set(place, binding) => registry.set(place, binding.as_ref()),
@@ -98,7 +88,7 @@ impl Shard<'_> {
         }
     }
 
-    fn supervise(&mut self, update: Update) {
+    fn supervise(&mut self, update: Update<Binding>) {
         match update {
             Update::Listed(places) => self.running.retain(|place, _| places.contains(place)),
             Update::Set(place, None) => _ = self.running.remove(&place),
@@ -118,47 +108,4 @@ impl Shard<'_> {
             }
         }
     }
-}
-
-fn updates(context: &Context, selector: &str) -> impl Stream<Item = Update> + Send + use<> {
-    let api = Api::<DeserializeGuard<Binding>>::all(context.home.client());
-    let config = watcher::Config {
-        label_selector: (!selector.is_empty()).then(|| selector.to_owned()),
-        ..watcher::Config::default()
-    };
-    let mut listed = BTreeSet::new();
-    let readable = |guard: DeserializeGuard<Binding>| {
-        let unreadable = |error: &kube::core::error_boundary::InvalidObject| {
-            tracing::warn!(
-                "cannot read Binding {:?}; is its CRD of this release? {}",
-                error.metadata.name,
-                error.error
-            );
-        };
-        guard.0.inspect_err(unreadable).ok().map(|mut binding| {
-            binding.metadata.managed_fields = None;
-            (place_of(&binding), Arc::new(binding))
-        })
-    };
-    watcher(api, config).default_backoff().filter_map(move |event| {
-        std::future::ready(match event {
-            Ok(watcher::Event::Init) => {
-                listed.clear();
-                None
-            }
-            Ok(watcher::Event::InitApply(guard)) => readable(guard).map(|(place, binding)| {
-                listed.insert(place.clone());
-                Update::Set(place, Some(binding))
-            }),
-            Ok(watcher::Event::InitDone) => Some(Update::Listed(std::mem::take(&mut listed))),
-            Ok(watcher::Event::Apply(guard)) => {
-                readable(guard).map(|(place, binding)| Update::Set(place, Some(binding)))
-            }
-            Ok(watcher::Event::Delete(guard)) => readable(guard).map(|(place, _)| Update::Set(place, None)),
-            Err(error) => {
-                tracing::warn!("cannot watch Bindings: {error}");
-                None
-            }
-        })
-    })
 }

@@ -7,23 +7,13 @@
 //! Each FleetSync has a task of its own, and no round hands anything to the next: what must be remembered is
 //! in the memberships and their Secrets.
 
-use std::{
-    collections::{HashMap, HashSet},
-    pin::pin,
-    sync::Arc,
-};
+use std::{collections::HashMap, pin::pin, sync::Arc};
 
 use bindery_api::FleetSync;
 use futures::StreamExt;
-use kube::{
-    Api, ResourceExt,
-    runtime::{
-        WatchStreamExt,
-        watcher::{Config, Event, watcher},
-    },
-};
 
 use self::worker::Worker;
+use super::updates::{Update, updates};
 use crate::cluster::{Place, Session, Triggers, kubeconfig::Allowances};
 
 mod mirror;
@@ -32,6 +22,7 @@ mod plan;
 mod round;
 mod source;
 mod status;
+mod watches;
 mod worker;
 
 /// What the operator decides.
@@ -66,32 +57,19 @@ impl Fleet<'_> {
 
 /// Never returns. Dropping the future ends every worker.
 pub async fn run(home: Session, triggers: Triggers, settings: Settings) {
-    let config =
-        if settings.shard.is_empty() { Config::default() } else { Config::default().labels(&settings.shard) };
-    let mut events = pin!(watcher(Api::<FleetSync>::all(home.client()), config).default_backoff());
+    let mut updates = pin!(updates::<FleetSync>(&home, &settings.shard));
     let settings = Arc::new(settings);
     let mut workers = HashMap::<Place, Worker>::new();
-    let mut listed = HashSet::new();
-    let place_of = |fleet: &FleetSync| Place::new(fleet.namespace().unwrap_or_default(), fleet.name_any());
-    while let Some(event) = events.next().await {
-        match event {
-            Ok(Event::Init) => listed.clear(),
-            Ok(Event::Apply(fleet) | Event::InitApply(fleet)) => {
-                let place = place_of(&fleet);
-                listed.insert(place.clone());
+    while let Some(update) = updates.next().await {
+        match update {
+            Update::Set(place, Some(fleet)) => {
                 workers
                     .entry(place.clone())
                     .and_modify(|worker| worker.notice(&fleet))
                     .or_insert_with(|| Worker::start(&home, &triggers, &settings, place, &fleet));
             }
-            Ok(Event::InitDone) => workers.retain(|place, _| listed.contains(place)),
-            Ok(Event::Delete(fleet)) => {
-                listed.remove(&place_of(&fleet));
-                workers.remove(&place_of(&fleet));
-            }
-            Err(error) => {
-                tracing::warn!("cannot watch FleetSyncs; check that their CRD is installed: {error}");
-            }
+            Update::Set(place, None) => _ = workers.remove(&place),
+            Update::Listed(listed) => workers.retain(|place, _| listed.contains(place)),
         }
     }
     std::future::pending::<()>().await;

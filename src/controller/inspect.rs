@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{Connection, Feed, Kind, Object, Place, Problem, Session, cluster_id, kubeconfig::Allowances},
-    engine::{Change, Config, Driver, Effect, Notebook},
+    engine::{Config, Driver, Effect, Notebook, PlannedWrite},
     source::Claims,
 };
 
@@ -30,7 +30,7 @@ pub enum Scenario {
 }
 
 pub struct Rehearsal {
-    pub changes: Vec<Change>,
+    pub changes: Vec<PlannedWrite>,
     pub problems: Vec<ObjectProblem>,
     /// Whether every provider and every list could be read.
     pub complete: bool,
@@ -61,7 +61,7 @@ impl Inspector {
     }
 
     /// Deletes those of the victims that still are strays.
-    pub async fn prune(&self, victims: &[Change]) -> Result<Rehearsal, Problem> {
+    pub async fn prune(&self, victims: &[PlannedWrite]) -> Result<Rehearsal, Problem> {
         let condemned = victims.iter().filter_map(|victim| victim.stray.clone()).collect();
         self.sweep(Scenario::Strays, Notebook { condemned, ..Notebook::default() }).await
     }

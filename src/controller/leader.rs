@@ -14,6 +14,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::cluster::Session;
 
+const NAME: &str = "bindery";
+const SHARD_DIGITS: usize = 8;
 const LEASE_SECONDS: u16 = 15;
 /// A leader stops this long after its last renewal was sent: well before a standby may take over.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
@@ -28,16 +30,23 @@ pub struct Election {
     renewed: Mutex<Instant>,
 }
 
+fn lease_name(shard: &str) -> String {
+    if shard.is_empty() { NAME.into() } else { format!("{NAME}-{}", short_hash(shard, SHARD_DIGITS)) }
+}
+
+/// Whether a Lease of this name is that of the election in some shard.
+pub fn is_lease_name(name: &str) -> bool {
+    let is_shard = |hash: &str| hash.len() == SHARD_DIGITS && hash.chars().all(|c| c.is_ascii_hexdigit());
+    name.strip_prefix(NAME)
+        .is_some_and(|rest| rest.is_empty() || rest.strip_prefix('-').is_some_and(is_shard))
+}
+
 impl Election {
     pub fn new(home: &Session, namespace: &str, shard: &str) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "bindery".into());
         Self {
             leases: Api::namespaced(home.with_timeout(REQUEST_TIMEOUT).unqueued().client(), namespace),
-            name: if shard.is_empty() {
-                "bindery".into()
-            } else {
-                format!("bindery-{}", short_hash(shard, 8))
-            },
+            name: lease_name(shard),
             identity: format!("{host}_{:016x}", fastrand::u64(..)),
             renewed: Mutex::new(Instant::now()),
         }

@@ -73,10 +73,13 @@ pub fn uses_secret(binding: &Binding, secret: &Meta) -> bool {
         || selector.is_some_and(|selector| selector.matches(&secret.labels))
 }
 
+pub fn binds(binding: &Binding) -> bool {
+    !binding.spec.resources.is_empty() || binding.spec.resource_selector.is_some()
+}
+
 /// Whether a Binding has anything that another could want too. Manifests alone concern no neighbour.
-fn is_social(binding: &Binding) -> bool {
-    let spec = &binding.spec;
-    !spec.resources.is_empty() || spec.resource_selector.is_some() || !spec.permission_claims.is_empty()
+pub fn binds_or_claims(binding: &Binding) -> bool {
+    binds(binding) || !binding.spec.permission_claims.is_empty()
 }
 
 fn roams(binding: &Binding) -> bool {
@@ -86,7 +89,7 @@ fn roams(binding: &Binding) -> bool {
             || status.inventory.iter().any(|entry| entry.flow == Flow::Bound && !entry.namespaced)
     });
     let merges = !binding.spec.permission_claims.is_empty() && binding.spec.mapping != Mapping::default();
-    is_social(binding) && (binding.spec.namespace_selector.is_some() || cluster_wide || merges)
+    binds_or_claims(binding) && (binding.spec.namespace_selector.is_some() || cluster_wide || merges)
 }
 
 /// What neighbours go by. The rest of a status changes all the time.
@@ -151,7 +154,7 @@ impl Registry {
 
     /// The other Bindings that this one can overlap or clash with.
     pub fn neighbours(&self, binding: &Binding) -> Vec<Arc<Binding>> {
-        if !is_social(binding) {
+        if !binds_or_claims(binding) {
             return Vec::new();
         }
         let (place, store) = (place_of(binding), self.store.read());
@@ -162,7 +165,7 @@ impl Registry {
         };
         let others =
             near.into_iter().filter(|other| **other != place).filter_map(|other| store.bindings.get(other));
-        others.filter(|other| is_social(other)).cloned().collect()
+        others.filter(|other| binds_or_claims(other)).cloned().collect()
     }
 
     pub fn users_of(&self, secret: &Meta) -> Vec<Arc<Binding>> {

@@ -32,8 +32,8 @@ pub struct Config {
     pub mapping: Mapping,
     pub sources: Vec<Arc<dyn Source>>,
     pub dialer: Arc<dyn Dialer>,
-    /// The IDs of clusters that must not be providers.
-    pub off_limits: Vec<String>,
+    /// The ID of the cluster that we run in, if that must not be a provider.
+    pub off_limits: Option<String>,
     /// The consumer, as the controller itself.
     pub home: Session,
     /// The consumer, as the owner.
@@ -47,7 +47,7 @@ pub struct Config {
     pub suspended: bool,
     pub interval: Duration,
     pub poll_window: Duration,
-    /// If set, writes are noted here and not made.
+    /// If set, writes are noted here and not made, but for the deletes of the strays that it condemns.
     pub notebook: Option<Arc<Notebook>>,
 }
 

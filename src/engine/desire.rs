@@ -196,6 +196,11 @@ impl Origin {
     }
 }
 
+/// The patch that releases exactly this state of a copy.
+pub fn releasing(copy: &Version) -> Value {
+    copy.patch(json!({ "labels": { markers::OWNER: null } }))
+}
+
 /// The patch that takes every mark of ours from exactly this state of a bound object.
 pub fn unmarking(meta: &Meta, finalizer_goes: impl Fn(&str) -> bool) -> Value {
     let finalizers: Vec<_> = meta.finalizers.iter().filter(|name| !finalizer_goes(name)).collect();

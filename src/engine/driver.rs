@@ -15,7 +15,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{Config, Key, Lane, Link, Recorder, Report, Standing, ledger::Entry, plan::Verdict, sweep};
-use crate::cluster::is_id;
+use crate::cluster::is_label_value;
 
 pub(super) struct Board {
     config: Mutex<Arc<Config>>,
@@ -110,7 +110,7 @@ impl Board {
     pub fn note_unlinked(&self, id: &str) {
         const MOST: usize = 100;
         let mut noted = self.orphaned_on.lock();
-        if is_id(id) && noted.len() < MOST {
+        if is_label_value(id) && noted.len() < MOST {
             noted.insert(id.to_owned());
         }
     }

@@ -11,7 +11,7 @@ use super::{
     pass::End,
     plan::Action,
     reconcile::Reconcile,
-    unmarking,
+    releasing, unmarking,
 };
 use crate::cluster::{Error, Kind, Meta, Object, Place, Problem, Session, Version, discovery};
 
@@ -43,7 +43,7 @@ impl<'a> Reconcile<'a> {
             Action::Create => self.write_copy(false).await?,
             Action::Update { replace } => self.write_copy(*replace).await?,
             Action::MirrorStatus { copy_is_current } => self.mirror_status(*copy_is_current).await?,
-            Action::Annotate(problem) => self.annotate(problem.as_deref()).await?,
+            Action::Annotate(problem) => self.annotate(problem.as_ref()).await?,
             Action::Delete => {
                 let reply = self
                     .session(End::Copy)?
@@ -52,7 +52,7 @@ impl<'a> Reconcile<'a> {
                 self.see_reply("deleted", reply).await;
             }
             Action::Release => {
-                let patch = self.observed().patch(json!({ "labels": { markers::OWNER: null } }));
+                let patch = releasing(&self.observed());
                 let reply = self
                     .session(End::Copy)?
                     .patch(&self.lane.kind, &self.place_of(End::Copy), "", &patch)
@@ -184,7 +184,7 @@ impl<'a> Reconcile<'a> {
         Ok(())
     }
 
-    async fn annotate(&mut self, problem: Option<&str>) -> Result<(), Problem> {
+    async fn annotate(&mut self, problem: Option<&Problem>) -> Result<(), Problem> {
         let Some(source) = self.source.meta() else { return Ok(()) };
         let about = ObjectReference {
             api_version: Some(self.lane.kind.api_version()),
@@ -194,13 +194,13 @@ impl<'a> Reconcile<'a> {
             uid: Some(source.uid.clone()),
             ..ObjectReference::default()
         };
-        let patch = source.version().patch(json!({ "annotations": { markers::PROBLEM: problem } }));
-        let news = problem.and_then(|problem| problem.split_once(": "));
-        let news = news.and_then(|(reason, message)| Some(Problem::new(reason.parse().ok()?, message)));
+        let patch = source
+            .version()
+            .patch(json!({ "annotations": { markers::PROBLEM: problem.map(Problem::to_string) } }));
         if self.patch_source("", &patch).await?
-            && let Some(news) = news
+            && let Some(problem) = problem
         {
-            self.pass.link.board.recorder.record(about, true, &news).await;
+            self.pass.link.board.recorder.record(about, true, problem).await;
         }
         Ok(())
     }

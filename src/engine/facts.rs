@@ -1,4 +1,4 @@
-//! A copy, reduced to what the planner needs. Ownership is decided here and nowhere else.
+//! A copy, reduced to what the planner needs. No copy is written or deleted but by its [`Tenure`].
 
 use std::sync::Arc;
 
@@ -7,12 +7,8 @@ use bindery_api::{
     markers::{self, CopyMarker},
 };
 
-use super::{
-    Health, Lane, drift,
-    health::{self, Subject},
-    mirror::StatusDigest,
-};
-use crate::cluster::{Kind, Meta, Object, Problem, Version, discovery, tidy};
+use super::{Health, Lane, drift, health_of, mirror::StatusDigest};
+use crate::cluster::{Meta, Object, Problem, Version, tidy};
 
 /// What is known of the place where a copy belongs.
 #[derive(Clone, Debug, Default)]
@@ -90,7 +86,7 @@ impl Facts {
                 (ours, _) => lane.intern(ours.unwrap_or_default()),
             },
             deleting: meta.deleting(),
-            policy: meta.annotation(markers::DELETION_POLICY).and_then(|policy| policy.parse().ok()),
+            policy: meta.deletion_policy(),
             status: lane.status.map(|place| StatusDigest::of(copy, place)).unwrap_or_default(),
             health: health_of(&lane.kind, copy, lane.has_status, lane.ready_condition.as_deref()),
         }
@@ -100,24 +96,5 @@ impl Facts {
     pub fn differs_only_in_status(&self, earlier: &Self) -> bool {
         (&self.version.uid, &self.tenure, &self.digest, &self.fields, self.deleting)
             == (&earlier.version.uid, &earlier.tenure, &earlier.digest, &earlier.fields, earlier.deleting)
-    }
-}
-
-/// The kstatus verdict on a copy.
-pub fn health_of(kind: &Kind, object: &Object, has_status: bool, ready_condition: Option<&str>) -> Health {
-    let verdict = health::judge(&Subject {
-        group: &kind.group,
-        kind: &kind.name,
-        generation: object.metadata.generation,
-        deleting: object.metadata.deleting(),
-        age: object.metadata.age(),
-        body: &object.body,
-        awaits_status: has_status && discovery::may_be_custom(&kind.group),
-        ready_condition,
-    });
-    match verdict {
-        Health::Ready => Health::Ready,
-        Health::Progressing(why) => Health::Progressing(tidy(&why, 200).into()),
-        Health::Failed(why) => Health::Failed(tidy(&why, 200).into()),
     }
 }

@@ -11,13 +11,16 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Map, Value};
 
+use crate::cluster::{Kind, Object, discovery, tidy};
+
 /// How long a new Pod may be unschedulable before it counts as failed.
 pub const SCHEDULING_GRACE: Duration = Duration::from_secs(15);
 
+const TERMINATING: &str = "Terminating";
 const AWAITING_NODE: &str = "PodNotScheduled: no node fits it yet";
 
 /// Reasons and messages are another cluster's text, and end up in our status.
-const MAX_QUOTED_CHARS: usize = 200;
+const LONGEST_TEXT: usize = 200;
 
 /// The verdict on one object.
 ///
@@ -33,6 +36,15 @@ pub enum Health {
 }
 
 impl Health {
+    pub(crate) fn terminating(detail: &str) -> Self {
+        progressing(TERMINATING, detail)
+    }
+
+    /// Whether the text of a verdict is that of an object which is being deleted.
+    pub(crate) fn says_terminating(text: &str) -> bool {
+        text.starts_with(TERMINATING)
+    }
+
     /// Whether the same object gets another verdict once it is [`SCHEDULING_GRACE`] old.
     pub(crate) fn changes_with_time(&self) -> bool {
         matches!(self, Self::Progressing(text) if **text == *AWAITING_NODE)
@@ -41,27 +53,45 @@ impl Health {
 
 /// What a verdict is made from.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+struct Subject<'a> {
     /// The API group; empty for the core group.
-    pub group: &'a str,
+    group: &'a str,
     /// The kind, such as `Deployment`.
-    pub kind: &'a str,
+    kind: &'a str,
     /// `metadata.generation`.
-    pub generation: Option<i64>,
+    generation: Option<i64>,
     /// Whether `metadata.deletionTimestamp` is set.
-    pub deleting: bool,
+    deleting: bool,
     /// The time since it was created; `Duration::MAX` if that is unknown.
-    pub age: Duration,
+    age: Duration,
     /// The top-level fields but `metadata`.
-    pub body: &'a Map<String, Value>,
+    body: &'a Map<String, Value>,
     /// Whether it is a custom resource with a status subresource, whose operator is expected to report.
-    pub awaits_status: bool,
+    awaits_status: bool,
     /// The condition that means ready, in place of the rule for its kind.
-    pub ready_condition: Option<&'a str>,
+    ready_condition: Option<&'a str>,
 }
 
-/// Gives the verdict on an object.
-pub fn judge(subject: &Subject<'_>) -> Health {
+/// The kstatus verdict on a copy, in text that is fit for a status.
+pub fn health_of(kind: &Kind, object: &Object, has_status: bool, ready_condition: Option<&str>) -> Health {
+    let verdict = judge(&Subject {
+        group: &kind.group,
+        kind: &kind.name,
+        generation: object.metadata.generation,
+        deleting: object.metadata.deleting(),
+        age: object.metadata.age(),
+        body: &object.body,
+        awaits_status: has_status && discovery::may_be_custom(&kind.group),
+        ready_condition,
+    });
+    match verdict {
+        Health::Ready => Health::Ready,
+        Health::Progressing(why) => Health::Progressing(tidy(&why, LONGEST_TEXT).into()),
+        Health::Failed(why) => Health::Failed(tidy(&why, LONGEST_TEXT).into()),
+    }
+}
+
+fn judge(subject: &Subject<'_>) -> Health {
     if (subject.group, subject.kind, subject.ready_condition) == ("batch", "Job", None) {
         return builtin::job(subject);
     }
@@ -77,7 +107,7 @@ pub fn judge(subject: &Subject<'_>) -> Health {
 /// What keeps an object of any kind from being ready.
 fn unsettled(subject: &Subject<'_>) -> Option<Health> {
     if subject.deleting {
-        return Some(progressing("Terminating", "it is being deleted"));
+        return Some(Health::terminating("it is being deleted"));
     }
     let observed = subject.status("observedGeneration");
     match (subject.generation, observed.as_i64()) {
@@ -96,7 +126,7 @@ fn unsettled(subject: &Subject<'_>) -> Option<Health> {
 
 fn by_named_condition(subject: &Subject<'_>, name: &str) -> Health {
     let Some(condition) = subject.conditions().find(|condition| condition.name == name) else {
-        return progressing("ConditionMissing", &format!("it has no condition {} yet", quote(name)));
+        return progressing("ConditionMissing", &format!("it has no condition {name} yet"));
     };
     match (condition.observed_generation, subject.generation) {
         (Some(observed), Some(generation)) if observed < generation => not_observed(),
@@ -125,11 +155,6 @@ fn not_observed() -> Health {
 
 fn progressing(reason: &str, detail: &str) -> Health {
     Health::Progressing(format!("{reason}: {detail}").into())
-}
-
-fn quote(foreign: &str) -> String {
-    let printable = |c: char| if c.is_control() { ' ' } else { c };
-    foreign.trim().chars().take(MAX_QUOTED_CHARS).map(printable).collect()
 }
 
 /// The string in a value; empty if there is none.
@@ -182,14 +207,14 @@ impl<'a> Condition<'a> {
 
     fn explain(&self, default_reason: &str) -> String {
         let reason = if self.reason.is_empty() { default_reason } else { self.reason };
-        format!("{}: {}", quote(reason), self.detail())
+        format!("{}: {}", reason.trim(), self.detail())
     }
 
     fn detail(&self) -> String {
         if self.message.is_empty() {
-            quote(&format!("condition {} is {}", self.name, self.status))
+            format!("condition {} is {}", self.name, self.status)
         } else {
-            quote(self.message)
+            self.message.trim().to_owned()
         }
     }
 }

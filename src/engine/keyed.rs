@@ -21,8 +21,8 @@ pub(super) async fn run(link: Arc<Link>) {
         let now = Instant::now();
         match link.takes_keys().then(|| link.ledger.lock().next_due(now)).flatten() {
             Some(due) if due <= now => _ = era.run_until_cancelled(Box::pin(batch(&link, &era))).await,
-            Some(due) => _ = tokio::time::timeout_at(due, link.keys.notified()).await,
-            None => link.keys.notified().await,
+            Some(due) => _ = tokio::time::timeout_at(due, link.keyed_wake.notified()).await,
+            None => link.keyed_wake.notified().await,
         }
     }
 }
@@ -42,7 +42,7 @@ async fn serve(pass: &Arc<Pass>, era: &CancellationToken) {
     let link = &pass.link;
     let end = Instant::now() + LONGEST_BATCH;
     let mut running = FuturesUnordered::new();
-    while let Ok(slot) = link.slots.clone().acquire_owned().await {
+    while let Ok(slot) = link.key_slots.clone().acquire_owned().await {
         if era.is_cancelled() || Instant::now() >= end {
             return;
         }
@@ -58,7 +58,7 @@ async fn serve(pass: &Arc<Pass>, era: &CancellationToken) {
             drop(slot);
             tokio::select! {
                 _ = running.next() => {}
-                () = link.keys.notified() => {}
+                () = link.keyed_wake.notified() => {}
                 () = sleep_until(end) => {}
             }
         }

@@ -150,6 +150,7 @@ pub struct Lane {
     pub retiring: bool,
     /// The provider does not serve the type, so there are no copies to list.
     pub dormant: bool,
+    /// `resourceSelector` brought it, and no entry of `resources`.
     pub selected: bool,
     pub has_status: bool,
     pub ready_condition: Option<String>,
@@ -223,10 +224,10 @@ impl Lane {
     }
 
     fn provider_place(&self, config: &Config, place: &Place) -> Place {
-        if self.kind.namespaced || self.flow() == Flow::Manifest {
-            Place::new(self.provider_namespace(config, &place.namespace), &place.name)
+        if self.flow() == Flow::Manifest {
+            place.clone()
         } else {
-            Place::global(config.mapping.map_name(&config.owner.consumer, &place.name))
+            place.mapped(&config.mapping, &config.owner.consumer)
         }
     }
 

@@ -167,15 +167,17 @@ impl Ledger {
         self.note(key, now, |news| news.recheck = true);
     }
 
-    /// Another link has seen that this key belongs here. A sweep under way gets to it by itself.
-    pub fn expect(&mut self, key: &Key, sweep_ahead: bool, now: Instant) {
-        if self.entries.contains_key(key) {
-            return;
-        }
-        let entry = self.entries.entry(key.clone()).or_default();
-        if !sweep_ahead {
-            // The sweep has passed it by, so the ledger would otherwise look finished.
-            entry.verdict = Verdict::Trouble(Problem::new(Reason::Progressing, "it is about to be synced"));
+    /// Makes sure that a sweep finds this key among those that it has yet to settle.
+    pub fn reserve(&mut self, key: &Key) {
+        self.entries.entry(key.clone()).or_default();
+    }
+
+    /// Takes on a key that no sweep is about to get to.
+    pub fn expect(&mut self, key: &Key, now: Instant) {
+        if !self.entries.contains_key(key) {
+            // The ledger would otherwise look finished.
+            let waiting = Problem::new(Reason::Progressing, "it is about to be synced");
+            self.entries.entry(key.clone()).or_default().verdict = Verdict::Trouble(waiting);
             self.recheck(key, now);
         }
     }

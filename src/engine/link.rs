@@ -19,7 +19,7 @@ use tracing::Instrument;
 use self::progress::Progress;
 pub use self::progress::{Ending, Report};
 use super::{
-    Config, Key, Lane, LaneId, Standing,
+    Config, Effect, Key, Lane, LaneId, Standing,
     driver::Board,
     keyed::{self, PARALLEL_KEYS},
     ledger::{Ledger, Work},
@@ -44,18 +44,20 @@ pub struct Link {
     /// The lanes and provider namespaces that were forbidden while they were wanted, and have no known copy.
     /// Once they are not wanted, they are given up: a mistyped namespace must not stay for ever.
     pub(super) refused: Mutex<HashSet<(Arc<LaneId>, String)>>,
-    /// In a rehearsal, the copies that would be gone by now, and whether they would only be released.
-    pretended: Mutex<HashMap<Key, bool>>,
+    /// In a rehearsal, the copies that would be gone by now, deleted or released.
+    pretended: Mutex<HashMap<Key, Effect>>,
     /// Cancelled, and replaced, when the credentials or the configuration change.
     era: Mutex<CancellationToken>,
     pub(super) life: CancellationToken,
     span: tracing::Span,
-    pub(super) sweeps: Notify,
-    pub(super) keys: Notify,
-    pub(super) polls: Notify,
-    pub(super) freed: Notify,
-    pub(super) slots: Arc<Semaphore>,
-    pub(super) relays: Arc<Semaphore>,
+    pub(super) sweep_wake: Notify,
+    pub(super) keyed_wake: Notify,
+    pub(super) poll_wake: Notify,
+    pub(super) lease_ended: Notify,
+    /// One for each key in a keyed pass. Keys outlast the pass that took them, so the bound is the link's.
+    pub(super) key_slots: Arc<Semaphore>,
+    /// One for each status that a poll is writing.
+    pub(super) relay_slots: Arc<Semaphore>,
 }
 
 /// The lanes of the last sweep. They are in the inventory, so they may be written.
@@ -84,12 +86,12 @@ impl Link {
             era: Mutex::default(),
             life: board.life.child_token(),
             span,
-            sweeps: Notify::new(),
-            keys: Notify::new(),
-            polls: Notify::new(),
-            freed: Notify::new(),
-            slots: Arc::new(Semaphore::new(PARALLEL_KEYS)),
-            relays: Arc::new(Semaphore::new(PARALLEL_KEYS)),
+            sweep_wake: Notify::new(),
+            keyed_wake: Notify::new(),
+            poll_wake: Notify::new(),
+            lease_ended: Notify::new(),
+            key_slots: Arc::new(Semaphore::new(PARALLEL_KEYS)),
+            relay_slots: Arc::new(Semaphore::new(PARALLEL_KEYS)),
         })
     }
 
@@ -169,8 +171,11 @@ impl Link {
 
     /// Another link has seen that this key belongs here.
     pub fn expect(&self, key: &Key) {
-        let sweep_ahead = self.sweep_is_asked_for();
-        self.ledger.lock().expect(key, sweep_ahead, Instant::now());
+        if self.sweep_is_asked_for() {
+            self.ledger.lock().reserve(key);
+        } else {
+            self.ledger.lock().expect(key, Instant::now());
+        }
         self.wake_keyed();
     }
 
@@ -186,7 +191,7 @@ impl Link {
     /// Leases a key, as soon as nobody else has it.
     pub(super) async fn claim(&self, key: &Key) -> Work {
         loop {
-            let mut freed = pin!(self.freed.notified());
+            let mut freed = pin!(self.lease_ended.notified());
             freed.as_mut().enable();
             if let Some(work) = self.ledger.lock().claim(key, Instant::now()) {
                 return work;
@@ -196,7 +201,7 @@ impl Link {
     }
 
     pub(super) fn wake_keyed(&self) {
-        self.keys.notify_one();
+        self.keyed_wake.notify_one();
     }
 
     pub(super) fn era(&self) -> CancellationToken {
@@ -237,12 +242,12 @@ impl Link {
         self.board.persist().await;
     }
 
-    pub(super) fn pretend_removed(&self, key: &Key, released: bool) {
-        self.pretended.lock().insert(key.clone(), released);
+    pub(super) fn pretend_removed(&self, key: &Key, effect: Effect) {
+        self.pretended.lock().insert(key.clone(), effect);
     }
 
-    /// In a rehearsal: `Some` if this copy would have been removed, with whether it would be released.
-    pub fn pretended_removal(&self, key: &Key) -> Option<bool> {
+    /// In a rehearsal: how this copy would have been removed, if it would.
+    pub fn pretended_removal(&self, key: &Key) -> Option<Effect> {
         self.pretended.lock().get(key).copied()
     }
 }

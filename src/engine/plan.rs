@@ -57,7 +57,7 @@ pub enum Action {
     MirrorStatus {
         copy_is_current: bool,
     },
-    Annotate(Option<String>),
+    Annotate(Option<Problem>),
     Delete,
     Release,
     /// Record that a copy may be left behind with its owner label.
@@ -72,7 +72,7 @@ pub enum Verdict {
     Unjudged,
     Synced(Health),
     Trouble(Problem),
-    /// A claim of this Binding has the object.
+    /// Another claim has the object. This names its Binding.
     Clash(Box<str>),
     Stray,
     Spared,
@@ -195,9 +195,9 @@ fn remove(situation: &Situation<'_>, removal: Removal) -> Plan {
     match situation.confirmed.filter(|_| removal == Removal::Delete).unwrap_or(removal) {
         Removal::Release => Action::Release.into(),
         Removal::Delete | Removal::Report if !may_delete(situation, facts) => Action::Release.into(),
-        Removal::Delete if facts.deleting => Plan::Done(Verdict::Synced(Health::Progressing(
-            "Terminating: its copy's finalizers are at work".into(),
-        ))),
+        Removal::Delete if facts.deleting => {
+            Plan::Done(Verdict::Synced(Health::terminating("its copy's finalizers are at work")))
+        }
         Removal::Delete if situation.confirmed.is_none() => Action::Confirm.into(),
         Removal::Delete => Action::Delete.into(),
         Removal::Report => let_go(Verdict::Stray),
@@ -224,13 +224,12 @@ fn out_of_reach(origin: Option<&Origin>, problem: &Problem, leaving: bool) -> Pl
 /// An outage is the Binding's news, and would cost a write for each object. A stuck deletion is the object's.
 fn annotation(origin: &Origin, verdict: &Verdict) -> Option<Action> {
     let wanted = match verdict {
-        Verdict::Trouble(problem) => match problem.reason {
-            Reason::Progressing => return None,
-            Reason::Unreachable | Reason::Unauthorized if !origin.deleting => return None,
-            _ => Some(problem.to_string()),
-        },
+        Verdict::Trouble(problem) if problem.reason == Reason::Progressing => return None,
+        Verdict::Trouble(problem) if problem.is_outage() && !origin.deleting => return None,
+        Verdict::Trouble(problem) => Some(problem),
         Verdict::Synced(_) => None,
         _ => return None,
     };
-    (origin.annotates && origin.problem != wanted).then_some(Action::Annotate(wanted))
+    let differs = origin.problem != wanted.map(Problem::to_string);
+    (origin.annotates && differs).then(|| Action::Annotate(wanted.cloned()))
 }

@@ -57,11 +57,11 @@ pub(super) async fn run(link: Arc<Link>) {
     let mut backoff = Backoff::default();
     let mut failures = 0_u8;
     // The first sweep says when there is something to watch.
-    link.polls.notified().await;
+    link.poll_wake.notified().await;
     loop {
         let era = link.era();
         if !link.takes_keys() {
-            link.polls.notified().await;
+            link.poll_wake.notified().await;
             continue;
         }
         let deaf = failures > 0;
@@ -79,7 +79,7 @@ pub(super) async fn run(link: Arc<Link>) {
             result = Box::pin(poll(&link, &watched, &silent)) => result,
             () = steady, if deaf => continue,
             () = era.cancelled() => continue,
-            () = async { while feeds() == watched { link.polls.notified().await } } => continue,
+            () = async { while feeds() == watched { link.poll_wake.notified().await } } => continue,
         };
         telemetry::count_pass("poll", result.is_ok());
         // A broken connection or an expired cursor is no news, unless it keeps happening.
@@ -253,8 +253,11 @@ impl Poll<'_> {
             return;
         }
         // Waiting for a slot holds up the watch, which is what bounds the bodies in hand.
-        let slot =
-            if lane.flow() == Flow::Bound { link.relays.clone().acquire_owned().await.ok() } else { None };
+        let slot = if lane.flow() == Flow::Bound {
+            link.relay_slots.clone().acquire_owned().await.ok()
+        } else {
+            None
+        };
         let facts =
             Facts::of(&copy, &lane, &config.label, &lane.marker(config, &self.pass.lineage, &key.place));
         let reaction =

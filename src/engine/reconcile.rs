@@ -52,7 +52,7 @@ impl Drop for Lease {
                 ledger.abandon(&key, Instant::now());
             }
         }
-        self.link.freed.notify_waiters();
+        self.link.lease_ended.notify_waiters();
         self.link.wake_keyed();
     }
 }
@@ -141,7 +141,11 @@ impl Reconcile<'_> {
                 }
                 Plan::Do(actions) => {
                     for action in actions {
-                        if let Some(verdict) = self.rehearse(&action).await? {
+                        let Some(notebook) = &self.pass.config.notebook else {
+                            self.execute(&action).await?;
+                            continue;
+                        };
+                        if let Some(verdict) = Box::pin(self.rehearse(&action, notebook)).await? {
                             return Ok(verdict);
                         }
                     }
@@ -215,7 +219,7 @@ impl Reconcile<'_> {
                 run(self.pass, &lane, work, Lease::new(link, key)).await;
             }
             if let Some(Verdict::Trouble(problem)) = link.ledger.lock().get(key).map(|entry| &entry.verdict)
-                && matches!(problem.reason, Reason::Unreachable | Reason::Unauthorized | Reason::Progressing)
+                && problem.may_pass()
             {
                 return Err(problem.clone().about(format!("waiting for {key}")));
             }

@@ -1,4 +1,5 @@
-//! Running the planner without its writes, for `diff`, `unbind` and `prune`.
+//! Running the planner without its writes, for `diff`, `unbind` and `prune`. The one write that is made
+//! is the delete of a stray that `prune` has condemned.
 
 use bindery_api::{markers, status::Flow};
 use parking_lot::Mutex;
@@ -24,7 +25,7 @@ pub enum Effect {
 
 /// A write that a sweep would make.
 #[derive(Clone, Debug)]
-pub struct Change {
+pub struct PlannedWrite {
     pub provider: String,
     pub kind: Kind,
     pub place: Place,
@@ -41,16 +42,18 @@ pub struct Change {
 /// Takes the writes of a rehearsal.
 #[derive(Default)]
 pub struct Notebook {
-    pub changes: Mutex<Vec<Change>>,
+    pub changes: Mutex<Vec<PlannedWrite>>,
     /// The strays that are really deleted, if they still are strays.
     pub condemned: Vec<(Key, Box<str>)>,
 }
 
 impl Reconcile<'_> {
-    /// Executes an action, unless this is a rehearsal and it is a write. A verdict ends the reconcile.
-    pub async fn rehearse(&mut self, action: &Action) -> Result<Option<Verdict>, Problem> {
-        let config = self.pass.config.clone();
-        let Some(notebook) = &config.notebook else { return self.execute(action).await.map(|()| None) };
+    /// Executes a read, and notes a write. A verdict ends the reconcile.
+    pub async fn rehearse(
+        &mut self,
+        action: &Action,
+        notebook: &Notebook,
+    ) -> Result<Option<Verdict>, Problem> {
         let effect = match action {
             Action::ReadSource | Action::ReadCopy | Action::Confirm => {
                 return self.execute(action).await.map(|()| None);
@@ -86,12 +89,12 @@ impl Reconcile<'_> {
         }
         let removed = matches!(effect, Effect::Delete | Effect::Release);
         if removed && !condemned {
-            self.pass.link.pretend_removed(&self.key, effect == Effect::Release);
+            self.pass.link.pretend_removed(&self.key, effect);
         }
         Ok(Some(if removed { Verdict::Gone } else { Verdict::Synced(Health::Ready) }))
     }
 
-    fn describe(&self, action: &Action, effect: Effect) -> Change {
+    fn describe(&self, action: &Action, effect: Effect) -> PlannedWrite {
         let end = if effect == Effect::Status { End::Source } else { End::Copy };
         let (before, after) = match (action, &self.source, &self.copy_body) {
             (Action::MirrorStatus { copy_is_current }, Sighting::Whole(source), Some(copy)) => {
@@ -113,7 +116,7 @@ impl Reconcile<'_> {
             }
         };
         let stray = self.lane.flow() == Flow::Bound && matches!(self.source, Sighting::Absent);
-        Change {
+        PlannedWrite {
             provider: self.pass.link.standing().name.clone(),
             kind: self.lane.kind.clone(),
             place: self.place_of(end),

@@ -44,6 +44,10 @@ pub enum Role {
 }
 
 impl Standing {
+    pub fn is_connected(&self) -> bool {
+        self.connection == Some(Ok(()))
+    }
+
     pub fn failure(&self) -> Option<&Problem> {
         self.connection.as_ref()?.as_ref().err()
     }

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use bindery_api::{Reason, status::Flow};
+use bindery_api::status::Flow;
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::{
     task::JoinHandle,
@@ -46,7 +46,7 @@ pub(super) async fn run(link: Arc<Link>) {
         }
         if !link.sweep_is_asked_for() {
             tokio::select! {
-                () = link.sweeps.notified() => continue,
+                () = link.sweep_wake.notified() => continue,
                 () = era.cancelled() => continue,
                 () = sleep_until(next) => {}
             }
@@ -105,7 +105,7 @@ pub(super) async fn once(link: &Arc<Link>) -> Ending {
     let start_polling = async {
         loop {
             sleep(Duration::from_secs(1)).await;
-            link.polls.notify_one();
+            link.poll_wake.notify_one();
         }
     };
     tokio::select! {
@@ -113,7 +113,7 @@ pub(super) async fn once(link: &Arc<Link>) -> Ending {
         () = start_polling => {}
     }
     link.cursors.lock().retain(|watched, _| sweep.watched.contains(watched));
-    link.polls.notify_one();
+    link.poll_wake.notify_one();
     if link.has_provider {
         telemetry::count_pass("sweep", sweep.setbacks.is_empty());
     }
@@ -152,9 +152,7 @@ impl Sweep {
     }
 
     fn surveyed(&self) {
-        let passing =
-            |setback: &Setback| matches!(setback.problem.reason, Reason::Unreachable | Reason::Unauthorized);
-        if !self.setbacks.iter().any(passing) {
+        if !self.setbacks.iter().any(|setback| setback.problem.is_outage()) {
             self.pass.link.update(|standing| standing.surveyed = true);
         }
     }
@@ -289,7 +287,7 @@ impl Sweep {
             ));
         } else {
             // It was busy, and may be gone from the ledger by the time that the leftovers are settled.
-            link.ledger.lock().expect(&key, true, Instant::now());
+            link.ledger.lock().reserve(&key);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use bindery_api::{markers, status::Flow};
+use bindery_api::status::Flow;
 
 use super::{Lane, Pass, pass::End};
 use crate::cluster::{Error, Feed, Listing, Object, Problem, Session, discovery};
@@ -41,7 +41,7 @@ impl Walk {
         let feeds = |namespace: &str| -> Vec<Feed> {
             let feed = Feed { metadata_only: !pass.has_provider(), ..Feed::new(&lane.kind, namespace) };
             match end {
-                End::Copy => vec![feed.labelled(format!("{}={}", markers::OWNER, config.label))],
+                End::Copy => vec![feed.owned_by(&config.label)],
                 End::Source if lane.names.is_empty() => vec![feed],
                 End::Source => lane.names.iter().map(|name| feed.clone().named(name)).collect(),
             }

@@ -67,7 +67,7 @@ impl Bundle {
     /// Applies the objects, and deletes the owner's other objects of these kinds, in all namespaces.
     ///
     /// Returns the worst health among them, without waiting for a better one. An object that fails does not
-    /// stop the others.
+    /// stop the others. What [`Self::remove`] would only release is not deleted here either.
     pub async fn apply(&self, cluster: Cluster) -> Result<Health, Problem> {
         let objects = self.objects.clone()?;
         self.deliver(cluster, objects).await
@@ -75,6 +75,9 @@ impl Bundle {
 
     /// Deletes all of the owner's objects of these kinds. While one is still going, the problem's reason
     /// is `Progressing`.
+    ///
+    /// An object annotated `bindery.dev/deletion-policy: Orphan` only loses its owner. So do Namespaces and
+    /// CRDs, unless that annotation says `Delete`.
     pub async fn remove(&self, cluster: Cluster) -> Result<(), Problem> {
         match self.deliver(cluster, Vec::new()).await? {
             Health::Ready => Ok(()),

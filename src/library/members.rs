@@ -9,7 +9,6 @@ use std::{
 
 use bindery_api::{Reason, binding::KubeconfigSecretRef, markers::short_hash};
 use futures::StreamExt;
-use kube::config::Kubeconfig;
 use tokio::{
     sync::watch,
     task::spawn_blocking,
@@ -18,7 +17,7 @@ use tokio::{
 
 use crate::cluster::{
     Backoff, Change, Connection, Connector, Feed, Identity, Meta, Object, Problem, Session, cluster_id,
-    load_kubeconfig,
+    load_kubeconfig, read_kubeconfig,
 };
 
 const HOME: &str = "home";
@@ -120,9 +119,8 @@ async fn read_contexts(path: &Path) -> Result<Members, Problem> {
     let invalid = |what: &str| Problem::new(Reason::InvalidKubeconfig, format!("{} {what}", path.display()));
     let bytes = tokio::fs::read(path).await.map_err(|error| invalid(&format!("cannot be read: {error}")))?;
     let digest = short_hash(bytes, 16);
-    // A parser's message quotes the file, token included.
-    let file = Kubeconfig::read_from(path)
-        .map_err(|_| invalid("is not a valid kubeconfig; try kubectl config view"))?;
+    let (_, file) = read_kubeconfig(Some(path))
+        .map_err(|error| Problem::new(Reason::InvalidKubeconfig, error.to_string()))?;
     // A file that is being rewritten looks like this too.
     if file.contexts.is_empty() {
         return Err(invalid("has no context; add one for each cluster"));

@@ -25,7 +25,7 @@ use super::{
     scope::{access_denied, ready_condition},
 };
 use crate::{
-    cluster::{Kind, Place, Problem},
+    cluster::{Kind, Place, Problem, discovery},
     engine::{Lane, Pass, Prepared, Setback, Source, StatusPlace},
 };
 
@@ -182,7 +182,7 @@ impl BoundSource {
                 install::follow(pass, &self.scope, &candidate.resource, offered, &mut installed).await.err();
         }
         let usable = |crd: &Crd| external || candidate.recorded.is_some() || install::is_ours(crd);
-        let Some(installed) = installed.filter(usable).filter(install::is_established) else {
+        let Some(installed) = installed.filter(usable).filter(discovery::is_established) else {
             let absent = || {
                 let message =
                     "its CRD is not installed in this cluster; install it, or drop schema: External";

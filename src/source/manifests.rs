@@ -20,7 +20,7 @@ use tokio::time::Instant;
 
 pub use self::ship::{Receipt, Shipment, ship};
 use self::{
-    load::{Bundle, Supply},
+    load::{ManifestSet, Supply},
     rule::ManifestRule,
 };
 use super::{Scope, scope::ready_condition};
@@ -65,10 +65,15 @@ impl Manifests {
         lane
     }
 
-    /// Adds a lane for each kind in `bundle` that the provider serves.
-    async fn add_wanted(&self, pass: &Pass, bundle: &Bundle, prepared: &mut Prepared) -> Result<(), Problem> {
+    /// Adds a lane for each kind in `set` that the provider serves.
+    async fn add_wanted(
+        &self,
+        pass: &Pass,
+        set: &ManifestSet,
+        prepared: &mut Prepared,
+    ) -> Result<(), Problem> {
         let mut groups = BTreeMap::new();
-        for manifest in bundle.all() {
+        for manifest in set.all() {
             groups
                 .entry((manifest.group.as_str(), manifest.version.as_str()))
                 .or_insert_with(Vec::new)
@@ -99,7 +104,7 @@ impl Manifests {
                         manifest.kind,
                         [group, version].join("/").trim_start_matches('/')
                     );
-                    let problem = if bundle.defines(group, &manifest.kind) {
+                    let problem = if set.defines(group, &manifest.kind) {
                         Problem::new(Reason::Progressing, format!("{what} waits for its CRD"))
                     } else {
                         Problem::new(
@@ -112,7 +117,7 @@ impl Manifests {
             }
         }
         for (served, _) in kinds.values() {
-            bundle.check_unique(&served.kind)?;
+            set.check_unique(&served.kind)?;
         }
         for (served, namespaces) in kinds.into_values() {
             let mut lane = self.lane(pass, served.kind, namespaces, None);
@@ -128,17 +133,17 @@ impl Manifests {
         withdrawal: Option<Removal>,
         prepared: &mut Prepared,
     ) -> Result<(), Problem> {
-        let bundle = match withdrawal {
+        let set = match withdrawal {
             Some(_) => Arc::default(),
             None => self.supply.load(pass, pass.sweep_began.unwrap_or_else(Instant::now)).await?,
         };
-        self.add_wanted(pass, &bundle, prepared).await?;
+        self.add_wanted(pass, &set, prepared).await?;
         let jobs: BTreeSet<_> =
-            bundle.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name)).collect();
+            set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name)).collect();
         pass.link.update(|standing| standing.jobs.retain(|place, _| jobs.contains(place)));
         for entry in pass.link.inventory(Flow::Manifest) {
             // A kind that is wanted and has no lane could not be looked up. Its copies are left alone.
-            if bundle.of_kind(&entry.group, &entry.kind).next().is_none() {
+            if set.of_kind(&entry.group, &entry.kind).next().is_none() {
                 let kind = still_served(pass.provider()?, Kind::from(&entry)).await;
                 let mut lane = self.lane(pass, kind, BTreeSet::new(), withdrawal);
                 lane.retiring = true;

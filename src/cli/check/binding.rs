@@ -14,7 +14,7 @@ use crate::{
         target::command_for,
     },
     cluster::{Error, Feed, Kind, Object, Place, Session, cluster_id, discovery},
-    controller::{Inspector, place_of},
+    controller::{Inspector, place_of, resources_of},
 };
 
 pub async fn check(
@@ -132,14 +132,9 @@ async fn check_providers(
 
 /// By discovery, which needs none of the rights that are in question.
 async fn offered_kinds(provider: &Session, binding: &Binding) -> Result<Vec<Kind>, Error> {
-    let named = binding.spec.resources.iter().map(|resource| &resource.name);
-    let selected = binding.status.iter().flat_map(|status| &status.resources).map(|resource| &resource.name);
-    let names: BTreeSet<_> = named.chain(selected).collect();
     let mut kinds = Vec::new();
-    for (plural, group) in names.into_iter().filter_map(|name| name.split_once('.')) {
-        kinds.extend(
-            discovery::find(provider, group, |kind| kind.plural == plural).await?.map(|served| served.kind),
-        );
+    for name in resources_of(binding) {
+        kinds.extend(discovery::resource(provider, &name).await?);
     }
     Ok(kinds)
 }

@@ -7,10 +7,7 @@ use bindery_api::{
     markers::{CopyMarker, Owner},
     status::Flow,
 };
-use k8s_openapi::{
-    api::core::v1::{ConfigMap, Event, Secret},
-    apimachinery::pkg::apis::meta::v1::Time,
-};
+use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::Time};
 use serde::Serialize;
 
 use crate::{
@@ -119,12 +116,7 @@ impl Trail<'_> {
     }
 
     fn mapped(&self, source: &Place) -> Place {
-        let (mapping, consumer) = (&self.binding.spec.mapping, &self.owner.consumer);
-        if source.namespace.is_empty() {
-            Place::global(mapping.map_name(consumer, &source.name))
-        } else {
-            Place::new(mapping.map_namespace(consumer, &source.namespace), &source.name)
-        }
+        source.mapped(&self.binding.spec.mapping, &self.owner.consumer)
     }
 
     fn state_of(&self, kind: &Kind, copy: Option<&Meta>) -> &'static str {
@@ -157,11 +149,7 @@ impl Trail<'_> {
     async fn claims(&self, inspector: &Inspector, provider: &Session) -> Vec<Claim> {
         let mut claims = Vec::new();
         for (resource, direction, place) in inspector.claims_of(&self.served.kind.resource(), self.object) {
-            let kind = if resource == ClaimedResource::Secrets {
-                Kind::of::<Secret>()
-            } else {
-                Kind::of::<ConfigMap>()
-            };
+            let kind = Kind::from(resource);
             let consumer = presence(self.home, &kind, &place).await;
             let provider = presence(provider, &kind, &self.mapped(&place)).await;
             claims.push(Claim { resource, direction, name: place.name, consumer, provider });

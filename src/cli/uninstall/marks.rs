@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 use bindery_api::{
     Binding,
     markers::{BINDING, DEFINED_BY, PLACED_ON, PREFIX, PROBLEM},
-    status::{Flow, InventoryEntry},
 };
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -14,6 +13,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{Feed, Kind, Meta, Object, Session, discovery},
+    controller::resources_of,
     engine::unmarking,
 };
 
@@ -23,30 +23,17 @@ const ATTEMPTS: usize = 10;
 
 /// The kinds that a Binding names, and those whose CRD bindery installed: their Binding may be gone.
 pub async fn bound_kinds(session: &Session, bindings: &[Binding]) -> Result<Vec<Kind>> {
-    let mut names = BTreeSet::new();
-    for binding in bindings {
-        names.extend(binding.spec.resources.iter().map(|resource| resource.name.clone()));
-        if let Some(status) = &binding.status {
-            names.extend(status.resources.iter().map(|resource| resource.name.clone()));
-            names.extend(
-                status
-                    .inventory
-                    .iter()
-                    .filter(|entry| entry.flow == Flow::Bound)
-                    .map(InventoryEntry::resource),
-            );
-        }
-    }
+    let mut names: BTreeSet<_> = bindings.iter().flat_map(resources_of).collect();
+    let recorded = bindings.iter().flat_map(|binding| &binding.status).flat_map(|status| &status.resources);
+    names.extend(recorded.map(|resource| resource.name.clone()));
     let crds: Vec<Object> =
         session.list_all(&Feed::new(&Kind::of::<CustomResourceDefinition>(), "").metadata()).await?;
     let installed = crds.into_iter().filter(|crd| crd.metadata.annotation(DEFINED_BY).is_some());
     names.extend(installed.map(|crd| crd.metadata.name));
 
     let mut kinds = Vec::new();
-    for (plural, group) in names.iter().filter_map(|name| name.split_once('.')) {
-        kinds.extend(
-            discovery::find(session, group, |kind| kind.plural == plural).await?.map(|served| served.kind),
-        );
+    for name in names {
+        kinds.extend(discovery::resource(session, &name).await?);
     }
     Ok(kinds)
 }

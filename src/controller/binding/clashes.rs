@@ -12,8 +12,9 @@ use bindery_api::{
     status::Clash,
 };
 
-use super::survey::Labels;
+use super::coverage::Covered;
 use crate::{
+    cluster::Kind,
     controller::{Context, registry::place_of},
     engine::{LISTED, Report},
 };
@@ -30,7 +31,7 @@ pub fn lost(reports: &[Report]) -> Vec<Clash> {
 pub fn involving(
     context: &Context,
     binding: &Binding,
-    covered: &Labels,
+    covered: &Covered,
     providers: &[Option<String>],
 ) -> BTreeSet<Clash> {
     let own_name = place_of(binding).to_string();
@@ -75,7 +76,7 @@ pub fn involving(
                     (Direction::FromProvider, Direction::FromProvider) if itself => providers.len() > 1,
                     _ => context.covers(other, namespace, labels),
                 };
-                let kind = if resource == ClaimedResource::Secrets { "Secret" } else { "ConfigMap" };
+                let kind = Kind::from(resource).name;
                 clashes.extend(covered.iter().find(collides).map(|(namespace, _)| Clash {
                     binding: place_of(other).to_string(),
                     object: format!("{kind} {namespace}/{name}"),

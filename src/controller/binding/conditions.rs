@@ -7,15 +7,13 @@ use bindery_api::{
     Reason,
     status::Clash,
 };
-use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
-    jiff::Timestamp,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::status::{counts, setbacks};
+use super::status::{counts, providers, setbacks};
 use crate::{
     cluster::Problem,
-    engine::{Key, Report, Role, Tally},
+    controller::condition::condition,
+    engine::{Health, Key, Report, Role, Tally},
 };
 
 /// A condition without its times. `holds` is unset while that is not known.
@@ -99,26 +97,12 @@ pub fn findings(reports: &[Report], circumstances: &Circumstances<'_>) -> Vec<(C
     parts
 }
 
-/// A condition keeps its time for as long as it keeps its status.
 pub fn stamp(findings: &[(ConditionType, Finding)], generation: i64, before: &[Condition]) -> Vec<Condition> {
-    let now = Time(Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default());
-    let condition = |(part, finding): &(ConditionType, Finding)| {
-        let status = finding.holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-        let same = before.iter().find(|before| before.type_ == <&str>::from(part) && before.status == status);
-        Condition {
-            type_: part.to_string(),
-            status: status.into(),
-            reason: finding.why.reason.to_string(),
-            message: finding.why.message.clone(),
-            observed_generation: Some(generation),
-            last_transition_time: same.map_or_else(|| now.clone(), |same| same.last_transition_time.clone()),
-        }
+    let stamped = |(part, Finding { holds, why }): &(ConditionType, Finding)| Condition {
+        observed_generation: Some(generation),
+        ..condition(before, *part, *holds, why.reason, &why.message)
     };
-    findings.iter().map(condition).collect()
-}
-
-fn providers(reports: &[Report]) -> impl Iterator<Item = &Report> + Clone {
-    reports.iter().filter(|report| report.has_provider)
+    findings.iter().map(stamped).collect()
 }
 
 fn and_more(problem: Problem, count: i64) -> Problem {
@@ -246,7 +230,7 @@ fn all_well(reports: &[Report]) -> String {
 
 fn unbinding(reports: &[Report], worst: Option<&Finding>) -> Problem {
     let terminating = || {
-        first(reports, |tally| tally.progressing.as_ref()).filter(|(_, why)| why.starts_with("Terminating"))
+        first(reports, |tally| tally.progressing.as_ref()).filter(|(_, why)| Health::says_terminating(why))
     };
     let blocked = worst.filter(|worst| worst.holds == Some(false)).map(|worst| worst.why.clone());
     match blocked.or_else(|| {

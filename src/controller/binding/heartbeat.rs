@@ -25,7 +25,7 @@ pub async fn run(driver: Arc<Driver>, namespace: String, recorder: Recorder, bin
     loop {
         let links = driver.links();
         let mut before = std::mem::take(&mut beating);
-        for link in links.into_iter().filter(|link| link.standing().connection == Some(Ok(()))) {
+        for link in links.into_iter().filter(|link| link.standing().is_connected()) {
             // The task keeps its link alive, so no other can get the same address.
             let id = Arc::as_ptr(&link).addr();
             let start = || {
@@ -90,6 +90,6 @@ pub async fn stop(driver: &Driver, namespace: &str) {
         let place = place(&link, namespace);
         Ok::<_, Problem>(link.connection().await?.session.delete_own(&Kind::of::<Lease>(), &place).await?)
     };
-    let answering = driver.links().into_iter().filter(|link| link.standing().connection == Some(Ok(())));
+    let answering = driver.links().into_iter().filter(|link| link.standing().is_connected());
     let _ = timeout(Duration::from_secs(5), join_all(answering.map(delete).collect::<Vec<_>>())).await;
 }

@@ -41,8 +41,8 @@ pub struct Interests {
     pub manifest_secrets: BTreeSet<String>,
     pub manifest_config_maps: BTreeSet<String>,
     pub crds: BTreeSet<String>,
-    /// Whether its own namespace is news, and whether all are.
-    pub namespaces: (bool, bool),
+    pub own_namespace: bool,
+    pub all_namespaces: bool,
 }
 
 #[derive(Default)]
@@ -90,7 +90,7 @@ impl Inbox {
         let sorters: [(bool, Kind, Sorter); 4] = [
             (true, Kind::of::<Secret>(), Self::secret),
             (!interests.manifest_config_maps.is_empty(), Kind::of::<ConfigMap>(), Self::config_map),
-            (interests.namespaces != (false, false), Kind::of::<Namespace>(), Self::namespace),
+            (interests.own_namespace || interests.all_namespaces, Kind::of::<Namespace>(), Self::namespace),
             (!interests.crds.is_empty(), Kind::of::<CustomResourceDefinition>(), Self::crd),
         ];
         *self.interests.lock() = interests;
@@ -132,7 +132,7 @@ impl Inbox {
     }
 
     fn namespace(&self, interests: &Interests, namespace: &Meta) {
-        if interests.namespaces.1 || namespace.name == interests.namespace {
+        if interests.all_namespaces || namespace.name == interests.namespace {
             self.post(|mail| mail.namespaces = true);
         }
     }

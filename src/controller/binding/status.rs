@@ -42,8 +42,7 @@ pub fn remember(
     reports: &[Report],
     inventory: Vec<InventoryEntry>,
 ) {
-    let standings: Vec<_> =
-        reports.iter().filter(|report| report.has_provider).map(|report| &*report.standing).collect();
+    let standings: Vec<_> = providers(reports).map(|report| &*report.standing).collect();
     status.providers = standings.iter().map(|standing| provider(standing, &status.providers)).collect();
     let named = spec.resources.iter().map(|resource| resource.name.clone());
     let recorded = inventory.iter().filter(|entry| entry.flow == Flow::Bound).map(InventoryEntry::resource);
@@ -85,6 +84,11 @@ fn provider(standing: &Standing, before: &[ProviderStatus]) -> ProviderStatus {
         provider.state = Some(ProviderState::Draining);
     }
     provider
+}
+
+/// The reports of the links that have a provider.
+pub fn providers(reports: &[Report]) -> impl Iterator<Item = &Report> + Clone {
+    reports.iter().filter(|report| report.has_provider)
 }
 
 /// The setbacks that count, each with its link.
@@ -135,8 +139,8 @@ pub fn counts(reports: &[Report]) -> ObjectCounts {
 /// Sets the figures and lists that say how things are.
 pub fn describe(status: &mut BindingStatus, reports: &[Report]) {
     let objects = counts(reports);
-    let providers = reports.iter().filter(|report| report.has_provider);
-    let connected = providers.clone().filter(|report| report.standing.connection == Some(Ok(()))).count();
+    let providers = providers(reports);
+    let connected = providers.clone().filter(|report| report.standing.is_connected()).count();
     status.summary = Some(Summary {
         providers: format!("{connected}/{}", providers.count()),
         objects: format!("{}/{}", objects.synced, objects.total),

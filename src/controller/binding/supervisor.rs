@@ -17,14 +17,18 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    clashes, heartbeat,
+    clashes,
+    coverage::Covered,
+    heartbeat,
     inbox::{Inbox, Interests, Mail, version_of},
     roster, status,
-    survey::Labels,
 };
 use crate::{
     cluster::{Backoff, Gate, Kind, Place, Problem, Subscription, Triggers},
-    controller::{Context, Keeper, registry::place_of},
+    controller::{
+        Context, Keeper,
+        registry::{binds, place_of},
+    },
     engine::{Config, Driver, Recorder},
     source::Terms,
     telemetry::BindingGauges,
@@ -45,12 +49,11 @@ pub struct Supervisor {
     binding: Arc<Binding>,
     /// As it is stored, as far as we know.
     status: BindingStatus,
-    /// The version that our last write made. The watch may still deliver older ones.
-    written: Option<u128>,
+    /// The newest version of the Binding that we know, from a write or the watch. That may deliver older ones.
+    latest: Option<u128>,
     started: Instant,
     setup: Option<Setup>,
-    /// The terms and the providers must be read again.
-    stale: (bool, bool),
+    stale: Stale,
     /// Until the links have answered, a status from before a restart is better than none.
     resuming: bool,
     /// The last `requested-at` that links were told of.
@@ -65,11 +68,22 @@ pub struct Supervisor {
     gauges: BindingGauges,
 }
 
+/// What must be read again.
+#[derive(Clone, Copy, Default)]
+struct Stale {
+    terms: bool,
+    providers: bool,
+}
+
+impl Stale {
+    const ALL: Self = Self { terms: true, providers: true };
+}
+
 /// The running driver, and what it was configured from.
 struct Setup {
     driver: Arc<Driver>,
     terms: Terms,
-    covered: Labels,
+    covered: Covered,
     providers: Vec<Provider>,
     /// Whether the providers of the stored status have their links.
     arranged: bool,
@@ -95,10 +109,10 @@ impl Supervisor {
             requested: status.last_handled_reconcile_at.clone(),
             binding,
             status,
-            written: None,
+            latest: None,
             started: Instant::now(),
             setup: None,
-            stale: (true, true),
+            stale: Stale::ALL,
             fault: None,
             backoff: Backoff::default(),
             alarm: None,
@@ -171,7 +185,7 @@ impl Supervisor {
             Some(())
         };
         tokio::select! {
-            () = self.inbox.arrived(self.written) => {}
+            () = self.inbox.arrived(self.latest) => {}
             Some(()) = urgent => {}
             Some(()) = changed => {}
             Some(()) = alarm => {}
@@ -194,8 +208,8 @@ impl Supervisor {
         if let Some(binding) = mail.binding {
             self.adopt(binding);
         }
-        self.stale.0 |= mail.neighbours || mail.namespaces || mail.missed;
-        self.stale.1 |= !mail.credentials.is_empty() || mail.missed;
+        self.stale.terms |= mail.neighbours || mail.namespaces || mail.missed;
+        self.stale.providers |= !mail.credentials.is_empty() || mail.missed;
         let Some(Setup { driver, .. }) = &self.setup else { return };
         for link in driver.all_links() {
             if mail.manifests && link.has_provider {
@@ -216,13 +230,13 @@ impl Supervisor {
     /// Takes a state of the Binding, unless we already know a later one.
     fn adopt(&mut self, binding: Arc<Binding>) {
         let version = version_of(&binding);
-        if version.is_some() && version < self.written {
+        if version.is_some() && version < self.latest {
             return;
         }
         if binding.metadata.generation != self.binding.metadata.generation {
-            (self.stale, self.resuming) = ((true, true), false);
+            (self.stale, self.resuming) = (Stale::ALL, false);
         }
-        self.written = version;
+        self.latest = version;
         self.status = binding.status.clone().unwrap_or_default();
         self.binding = binding;
     }
@@ -232,11 +246,11 @@ impl Supervisor {
             self.set_finalizer(true).await?;
         }
         let unbinding = self.unbinds_now();
-        self.stale.0 |= self.setup.as_ref().is_some_and(|setup| setup.terms.unbinding != unbinding);
+        self.stale.terms |= self.setup.as_ref().is_some_and(|setup| setup.terms.unbinding != unbinding);
         self.inbox.follow(self.interests(), (&self.triggers, &self.keeper), &mut self.subscriptions).await;
-        let providers = if self.stale.1 { Some(self.read_providers().await?) } else { None };
+        let providers = if self.stale.providers { Some(self.read_providers().await?) } else { None };
         let listed = providers.is_some() && self.binding.spec.provider_selector.is_some();
-        if self.stale.0 {
+        if self.stale.terms {
             let (terms, covered) = self.context.terms(&self.binding, &self.inventory(), unbinding).await?;
             self.apply(terms, covered);
         }
@@ -246,9 +260,8 @@ impl Supervisor {
             roster::arrange(&setup.driver, &self.binding.spec, &providers, remembered);
             (setup.providers, setup.arranged) = (providers, true);
         }
-        self.stale = (false, false);
-        let spec = &self.binding.spec;
-        if !spec.resources.is_empty() || spec.resource_selector.is_some() {
+        self.stale = Stale::default();
+        if binds(&self.binding) {
             setup.driver.tend_unrouted();
         }
         let requested = self.binding.annotations().get(REQUESTED_AT);
@@ -283,7 +296,7 @@ impl Supervisor {
         Ok(providers)
     }
 
-    fn apply(&mut self, terms: Terms, covered: Labels) {
+    fn apply(&mut self, terms: Terms, covered: Covered) {
         if let Some(setup) = self.setup.as_mut().filter(|setup| setup.terms == terms) {
             setup.covered = covered;
             return;
@@ -336,7 +349,7 @@ impl Supervisor {
                 .provider_selector
                 .clone()
                 .and_then(|labels| Selector::try_from(labels).ok()),
-            listing: spec.provider_selector.is_some() && self.stale.1,
+            listing: spec.provider_selector.is_some() && self.stale.providers,
             manifest_secrets: sources
                 .clone()
                 .filter_map(|source| Some(source.secret_ref.clone()?.name))
@@ -349,10 +362,8 @@ impl Supervisor {
                     inventory.iter().filter(|entry| entry.flow == Flow::Bound).map(InventoryEntry::resource),
                 )
                 .collect(),
-            namespaces: (
-                self.context.minds_its_namespace(&self.binding),
-                spec.namespace_selector.is_some() || beyond,
-            ),
+            own_namespace: self.context.minds_its_namespace(&self.binding),
+            all_namespaces: spec.namespace_selector.is_some() || beyond,
             namespace,
         }
     }

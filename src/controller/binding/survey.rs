@@ -1,9 +1,6 @@
 //! Reading, from the consumer, all that a Binding's driver is configured by.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use bindery_api::{
     Binding, Reason,
@@ -12,61 +9,30 @@ use bindery_api::{
     status::{Flow, InventoryEntry},
 };
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::core::{Selector, SelectorExt};
 use tokio::time::Instant;
 
+use super::coverage::Covered;
 use crate::{
     cluster::{Connector, Feed, Kind, Meta, Object, Place, Problem},
     controller::{
         Context,
-        registry::{place_of, resources_of},
+        registry::{binds_or_claims, place_of},
     },
     engine::Config,
-    source::{self, Rival, Scope, Terms},
+    source::{self, Scope, Terms},
 };
 
-/// The labels of the namespaces that are open, out of those that were looked at.
-pub type Labels = BTreeMap<String, BTreeMap<String, String>>;
-
 impl Context {
-    fn account<'a>(&'a self, binding: &'a Binding) -> Option<&'a String> {
-        binding.spec.service_account_name.as_ref().or(self.default_account.as_ref())
-    }
-
-    fn impersonates(&self, binding: &Binding) -> bool {
-        self.account(binding).is_some()
-    }
-
-    /// Whether the labels of a Binding's own namespace, or its deletion, change what the Binding does.
-    pub fn minds_its_namespace(&self, binding: &Binding) -> bool {
-        self.impersonates(binding)
-            || !binding.spec.permission_claims.is_empty()
-            || !self.registry.neighbours(binding).is_empty()
-    }
-
-    fn is_privileged(&self, binding: &Binding) -> bool {
-        self.impersonates(binding) || binding.metadata.namespace.as_ref() == Some(&self.namespace)
-    }
-
-    /// Whether a Binding's spec covers a namespace that has these labels.
-    pub fn covers(&self, binding: &Binding, namespace: &str, labels: &BTreeMap<String, String>) -> bool {
-        match binding.spec.namespace_selector.clone() {
-            None => binding.metadata.namespace.as_deref() == Some(namespace),
-            Some(selector) => {
-                self.is_privileged(binding)
-                    && Selector::try_from(selector).is_ok_and(|selector| selector.matches(labels))
-            }
-        }
-    }
-
     /// The providers that the spec has now, in its order.
     pub async fn providers(&self, binding: &Binding) -> Result<Vec<Provider>, Problem> {
         let Some(labels) = &binding.spec.provider_selector else { return Ok(binding.spec.named_providers()) };
         let selector = source::selector("providerSelector", labels)?.to_string();
         let feed =
             Feed::new(&Kind::of::<Secret>(), &place_of(binding).namespace).labelled(selector).metadata();
-        let secrets: Vec<Object> =
-            self.home.list_all(&feed).await.map_err(bad_selector("providerSelector"))?;
+        let secrets: Vec<Object> = self.home.list_all(&feed).await.map_err(|error| match error.code() {
+            Some(400) => Problem::new(Reason::InvalidSelector, format!("providerSelector: {error}")),
+            _ => error.into(),
+        })?;
         // A provider could otherwise add providers, through a Secret that a claim imports.
         let selected =
             secrets.into_iter().map(|secret| secret.metadata).filter(|secret| !secret.came_from_provider());
@@ -87,7 +53,7 @@ impl Context {
         binding: &Binding,
         inventory: &[InventoryEntry],
         unbinding: bool,
-    ) -> Result<(Terms, Labels), Problem> {
+    ) -> Result<(Terms, Covered), Problem> {
         let namespace = place_of(binding).namespace;
         if let Some(labels) = &binding.spec.namespace_selector.as_ref().filter(|_| !unbinding) {
             source::selector("namespaceSelector", labels)?;
@@ -106,7 +72,7 @@ impl Context {
             // Nothing depends on its labels or its state.
             vec![Meta { name: namespace.clone(), ..Meta::default() }]
         };
-        let mut open: Labels = found
+        let mut open: Covered = found
             .into_iter()
             .filter(|found| !found.deleting())
             .map(|found| (found.name, found.labels))
@@ -126,43 +92,6 @@ impl Context {
         Ok((terms, open))
     }
 
-    fn rival(&self, binding: &Binding, other: &Binding, covered: &Labels) -> Option<Rival> {
-        let mut resources = resources_of(other);
-        if binding.spec.resource_selector.is_none() {
-            resources = &resources & &resources_of(binding);
-        }
-        let recorded = || {
-            other.status.iter().flat_map(|status| &status.inventory).filter(|entry| entry.flow == Flow::Bound)
-        };
-        // What an account cannot list is not covered, and only its Binding's inventory shows what it can.
-        let limited = self.impersonates(other) && other.spec.namespace_selector.is_some();
-        let listable = |name: &String| !limited || recorded().any(|entry| entry.namespaces.contains(name));
-        let shared =
-            covered.iter().filter(|(name, labels)| self.covers(other, name, labels) && listable(name));
-        let namespaces: BTreeSet<_> = shared.map(|(name, _)| name.clone()).collect();
-        let cluster_scoped: BTreeSet<_> =
-            recorded().filter(|entry| !entry.namespaced).map(InventoryEntry::resource).collect();
-        resources.retain(|resource| !namespaces.is_empty() || cluster_scoped.contains(resource));
-        if resources.is_empty() || other.metadata.deletion_timestamp.is_some() {
-            return None;
-        }
-        let named = other
-            .spec
-            .named_providers()
-            .into_iter()
-            .flat_map(|provider| [Some(provider.name), provider.cluster_id]);
-        let known = other.status.iter().flat_map(|status| &status.providers);
-        let known = known.flat_map(|provider| [Some(provider.name.clone()), provider.cluster_id.clone()]);
-        let seniority = |binding: &Binding| (binding.metadata.creation_timestamp.clone(), place_of(binding));
-        Some(Rival {
-            binding: place_of(other).to_string(),
-            older: seniority(other) < seniority(binding),
-            namespaces,
-            resources,
-            providers: named.chain(known).flatten().collect(),
-        })
-    }
-
     pub fn owner(&self, binding: &Binding) -> Owner {
         let Place { namespace, name } = place_of(binding);
         Owner { consumer: self.consumer.clone(), namespace, name }
@@ -173,9 +102,6 @@ impl Context {
         let (spec, owner) = (&terms.spec, self.owner(binding));
         let home = self.home.with_timeout(spec.timeout.get());
         let allowances = self.allowances.for_namespace(&owner.namespace, &self.namespace);
-        let manifests_only = spec.resources.is_empty()
-            && spec.resource_selector.is_none()
-            && spec.permission_claims.is_empty();
         let scope = Arc::new(Scope { terms: terms.clone(), neighbours: self.registry.clone(), started });
         Config {
             label: owner.label(),
@@ -187,7 +113,7 @@ impl Context {
                 allowances,
                 timeout: spec.timeout.get(),
             }),
-            off_limits: if manifests_only { Vec::new() } else { vec![self.own_id.clone()] },
+            off_limits: binds_or_claims(binding).then(|| self.own_id.clone()),
             account: terms
                 .account
                 .as_ref()
@@ -203,12 +129,5 @@ impl Context {
             poll_window: self.poll_window,
             notebook: None,
         }
-    }
-}
-
-fn bad_selector(field: &str) -> impl Fn(crate::cluster::Error) -> Problem {
-    move |error| match error.code() {
-        Some(400) => Problem::new(Reason::InvalidSelector, format!("{field}: {error}")),
-        _ => error.into(),
     }
 }

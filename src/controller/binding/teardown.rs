@@ -8,12 +8,12 @@ use bindery_api::{
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     cluster::{Error, Feed, Kind, Meta, Object, Place, discovery},
     controller::Context,
-    engine::unmarking,
+    engine::{releasing, unmarking},
 };
 
 impl Context {
@@ -51,12 +51,8 @@ impl Context {
                 Ok(())
             }
             Flow::Import => {
-                let feed =
-                    Feed::new(&entry.into(), "").labelled(format!("{}={}", markers::OWNER, owner.label()));
-                self.patch_all(entry, &feed, |copy| {
-                    Some(copy.version().patch(json!({ "labels": { markers::OWNER: null } })))
-                })
-                .await
+                let feed = Feed::new(&entry.into(), "").owned_by(&owner.label());
+                self.patch_all(entry, &feed, |copy| Some(releasing(&copy.version()))).await
             }
             Flow::Manifest | Flow::Export => Ok(()),
         }

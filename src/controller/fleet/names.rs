@@ -7,6 +7,8 @@ use bindery_api::{
     markers::{FLEET, SCOPE_PREFIX, fit_name, short_hash},
 };
 
+use crate::cluster::is_label_value;
+
 const LONGEST: usize = 63;
 const DIGITS: usize = 10;
 /// How much of a member's name may be its fleet's.
@@ -70,10 +72,10 @@ fn valid_key(key: &str) -> String {
         domain.len() <= 253
             && domain
                 .split('.')
-                .all(|part| is_word(part) && part == slug(&part.to_ascii_lowercase(), LONGEST))
+                .all(|part| is_label_value(part) && part == slug(&part.to_ascii_lowercase(), LONGEST))
     };
     match key.split_once('/') {
-        Some((domain, name)) if is_domain(domain) && is_word(name) => key.to_owned(),
+        Some((domain, name)) if is_domain(domain) && is_label_value(name) => key.to_owned(),
         _ => valid_word(key),
     }
 }
@@ -84,19 +86,11 @@ fn valid_value(value: &str) -> String {
 
 /// `text` if it is valid, else what is readable of it and a hash of the whole.
 fn valid_word(text: &str) -> String {
-    if is_word(text) {
+    if is_label_value(text) {
         return text.to_owned();
     }
     let repaired = format!("{}-{}", slug(text, LONGEST - DIGITS - 1), short_hash(text, DIGITS));
     repaired.trim_start_matches('-').to_owned()
-}
-
-fn is_word(text: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= LONGEST
-        && text.starts_with(alphanumeric)
-        && text.ends_with(alphanumeric)
-        && text.chars().all(|c| alphanumeric(c) || matches!(c, '-' | '_' | '.'))
 }
 
 /// ASCII letters and digits, with dashes for everything between them.
@@ -172,14 +166,14 @@ mod tests {
         #[test]
         fn every_name_is_a_dns_label(fleet in "[a-z][-a-z.]{0,80}[a-z]", cluster in "[-a-cA_./é ]{0,80}") {
             let name = member(&fleet, "gcp", &cluster, &cluster);
-            prop_assert!(is_word(&name) && name == slug(&name.to_ascii_lowercase(), LONGEST), "{name}");
+            prop_assert!(is_label_value(&name) && name == slug(&name.to_ascii_lowercase(), LONGEST), "{name}");
             prop_assert!(could_be_member(&fleet, &name));
-            prop_assert!(is_word(&fleet_label(&fleet)));
+            prop_assert!(is_label_value(&fleet_label(&fleet)));
         }
 
         #[test]
         fn repaired_labels_are_valid_and_stay_apart(one in "[-aA_./é]{1,70}", other in "[-aA_./é]{1,70}") {
-            prop_assert!(is_word(&valid_value(&one)));
+            prop_assert!(is_label_value(&valid_value(&one)));
             prop_assert_eq!(valid_key(&valid_key(&one)), valid_key(&one));
             prop_assert_eq!(valid_key(&one) == valid_key(&other), one == other);
             prop_assert_ne!(valid_value(&format!("{one}-")), valid_value(&format!("{one}_")));

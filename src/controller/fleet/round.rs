@@ -13,7 +13,8 @@ use super::{
     plan::{self, Rules},
     source::{self, Source},
     status::{self, Report},
-    worker::{Watches, Wish},
+    watches::Watches,
+    worker::Wish,
 };
 use crate::{
     cluster::{Kind, Meta, Place, Problem, Session},

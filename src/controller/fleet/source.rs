@@ -10,7 +10,7 @@ use bindery_api::{
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::ResourceExt;
 
-use super::{Fleet, mirror::Held, worker::Watches};
+use super::{Fleet, mirror::Held, watches::Watches};
 use crate::cluster::Problem;
 
 mod cluster_api;

@@ -5,14 +5,14 @@ use bindery_api::{
     fleet::{FleetSyncStatus, ProjectStatus},
     markers::REQUESTED_AT,
 };
-use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
-    jiff::Timestamp,
-};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
 use kube::ResourceExt;
 
 use super::Fleet;
-use crate::cluster::{Kind, Meta, Object, Problem};
+use crate::{
+    cluster::{Kind, Meta, Object, Problem},
+    controller::condition::condition,
+};
 
 /// How a round went.
 #[derive(Default)]
@@ -59,7 +59,7 @@ fn next(fleet: &FleetSync, report: &Report) -> FleetSyncStatus {
             format!("{usable} of {members} usable{}", if warned { "; see status.projects" } else { "" });
     }
     let stalled = report.problem.as_ref().filter(|problem| problem.reason.stalls()).map(|problem| {
-        condition(&status.conditions, ConditionType::Stalled, true, problem.reason, &problem.message)
+        condition(&status.conditions, ConditionType::Stalled, Some(true), problem.reason, &problem.message)
     });
     let ready = ready(&status.conditions, report.problem.as_ref().map_or(Ok(summary.as_str()), Err));
     let dated = |condition| Condition { observed_generation: fleet.metadata.generation, ..condition };
@@ -69,28 +69,10 @@ fn next(fleet: &FleetSync, report: &Report) -> FleetSyncStatus {
 
 pub fn ready(before: &[Condition], verdict: Result<&str, &Problem>) -> Condition {
     match verdict {
-        Ok(message) => condition(before, ConditionType::Ready, true, Reason::Succeeded, message),
-        Err(problem) => condition(before, ConditionType::Ready, false, problem.reason, &problem.message),
-    }
-}
-
-fn condition(
-    before: &[Condition],
-    kind: ConditionType,
-    holds: bool,
-    reason: Reason,
-    message: &str,
-) -> Condition {
-    let (type_, status) = (kind.to_string(), if holds { "True" } else { "False" });
-    let unchanged = before.iter().find(|condition| condition.type_ == type_ && condition.status == status);
-    Condition {
-        last_transition_time: unchanged
-            .map_or_else(|| Time(Timestamp::now()), |old| old.last_transition_time.clone()),
-        message: message.to_owned(),
-        observed_generation: None,
-        reason: reason.to_string(),
-        status: status.to_owned(),
-        type_,
+        Ok(message) => condition(before, ConditionType::Ready, Some(true), Reason::Succeeded, message),
+        Err(problem) => {
+            condition(before, ConditionType::Ready, Some(false), problem.reason, &problem.message)
+        }
     }
 }
 

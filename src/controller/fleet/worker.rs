@@ -5,13 +5,13 @@ use std::{mem, sync::Arc, time::Duration};
 use bindery_api::{FleetSync, markers::REQUESTED_AT};
 use kube::ResourceExt;
 use tokio::{
-    sync::{Notify, watch},
+    sync::watch,
     time::{Instant, sleep, sleep_until},
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Settings, round};
-use crate::cluster::{Backoff, Kind, Meta, Place, Session, Subscription, Triggers};
+use super::{Settings, round, watches::Watches};
+use crate::cluster::{Backoff, Place, Session, Triggers};
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 /// After a round, changes gather for twice as long as it took, within these bounds.
@@ -53,41 +53,13 @@ impl Worker {
         fleet: &FleetSync,
     ) -> Self {
         let (wish, wishes) = watch::channel(Wish::of(fleet));
-        let watches =
-            Watches { triggers: triggers.clone(), changed: Arc::default(), subscriptions: Vec::new() };
+        let watches = Watches::new(triggers.clone());
         let task = tokio::spawn(work(home.clone(), Arc::clone(settings), place, watches, wishes));
         Self { wish, _task: AbortOnDropHandle::new(task) }
     }
 
     pub fn notice(&self, fleet: &FleetSync) {
         self.wish.send_if_modified(|wish| mem::replace(wish, Wish::of(fleet)) != *wish);
-    }
-}
-
-/// What a round has read. A change to any of it starts the next one.
-pub struct Watches {
-    triggers: Triggers,
-    changed: Arc<Notify>,
-    subscriptions: Vec<Subscription>,
-}
-
-impl Watches {
-    /// Call this before reading the objects, so that no change falls between the two.
-    pub async fn add(
-        &mut self,
-        kind: &Kind,
-        namespace: &str,
-        named: impl Fn(&str) -> bool + Send + Sync + 'static,
-    ) {
-        let (changed, namespace) = (Arc::clone(&self.changed), namespace.to_owned());
-        let matters = move |meta: &Meta| meta.namespace == namespace && named(&meta.name);
-        let subscribing = self.triggers.subscribe(kind, move |signal| {
-            if signal.meta().is_none_or(&matters) {
-                changed.notify_one();
-            }
-        });
-        let subscription = subscribing.await;
-        self.subscriptions.push(subscription);
     }
 }
 
@@ -102,8 +74,7 @@ async fn work(
     loop {
         let began = Instant::now();
         wishes.mark_unchanged();
-        // The last round's subscriptions keep the shared watches open until this one has made its own.
-        let earlier = mem::take(&mut watches.subscriptions);
+        let earlier = watches.renew();
         let next = Box::pin(round::run(&home, &settings, &place, &mut watches, &mut wishes)).await;
         drop(earlier);
 
@@ -117,7 +88,7 @@ async fn work(
         tokio::select! {
             () = sleep(delay.max(SHORTEST_REST)) => {}
             Ok(()) = wishes.changed() => backoff.reset(),
-            () = watches.changed.notified() => {
+            () = watches.changed() => {
                 backoff.reset();
                 sleep_until(rested).await;
             }

@@ -1,6 +1,6 @@
 //! The kinds that have a rule of their own. In each, the first test that applies decides.
 
-use super::{AWAITING_NODE, Health, SCHEDULING_GRACE, Subject, progressing, quote, text};
+use super::{AWAITING_NODE, Health, SCHEDULING_GRACE, Subject, progressing, text};
 
 /// An `Err` holds the verdict that ends a rule early.
 type Check = Result<(), Health>;
@@ -100,7 +100,7 @@ fn pod(subject: &Subject<'_>) -> Health {
         "Running" => running_pod(subject),
         "Pending" => pending_pod(subject),
         "" => progressing("PodNotObserved", "it has no phase yet"),
-        other => progressing("UnknownPhase", &format!("its phase is {}", quote(other))),
+        other => progressing("UnknownPhase", &format!("its phase is {other}")),
     }
 }
 
@@ -111,7 +111,7 @@ fn running_pod(subject: &Subject<'_>) -> Health {
     let mut containers = subject.status("containerStatuses").as_array().into_iter().flatten();
     match containers.find(|container| text(&container["state"]["waiting"]["reason"]) == "CrashLoopBackOff") {
         Some(container) => {
-            let name = quote(text(&container["name"]));
+            let name = text(&container["name"]);
             Health::Failed(format!("ContainerCrashLooping: container {name} keeps crashing").into())
         }
         None => progressing("PodRunningNotReady", "it runs but is not ready"),

@@ -1,11 +1,13 @@
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::{Health, SCHEDULING_GRACE, Subject, judge};
+use super::{Health, SCHEDULING_GRACE, Subject, health_of, judge};
+use crate::cluster::Kind;
 
 const CUSTOM: &str = "example.com/Database";
 
@@ -274,9 +276,10 @@ fn the_simple_rules_are_final() {
 #[test]
 fn a_message_is_quoted_short_and_on_one_line() {
     let message = format!("disk\nfull{}", "é".repeat(500));
-    let body = json!({"status": {"conditions": [{"type": "Stalled", "status": "True", "message": message}]}});
-    let expected = Health::Failed(format!("Stalled: disk full{}", "é".repeat(191)).into());
-    assert_eq!(judge(&subject(CUSTOM, &body)), expected);
+    let conditions = json!([{"type": "Stalled", "status": "True", "message": message}]);
+    let copy = serde_json::from_value(json!({"metadata": {}, "status": {"conditions": conditions}})).unwrap();
+    let expected = Health::Failed(format!("Stalled: disk full{}...", "é".repeat(91)).into());
+    assert_eq!(health_of(&Kind::of::<ConfigMap>(), &copy, false, Some("Ready")), expected);
 }
 
 proptest! {

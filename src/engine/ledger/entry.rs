@@ -1,6 +1,5 @@
 use std::time::Duration;
 
-use bindery_api::Reason;
 use tokio::time::Instant;
 
 use crate::{
@@ -31,11 +30,13 @@ pub struct Entry {
     pub visited: u64,
     /// The last sweep whose list showed the copy just as it is known here.
     pub(super) listed: u64,
+    /// This process has itself synced the copy.
     pub(super) vouched: bool,
     pub(super) mirror: Option<Mirror>,
     pub(super) references: Vec<Reference>,
     pub(super) stage: Stage,
     pub(super) news: Option<Box<News>>,
+    /// The ledger's clock when anything last happened to the key.
     pub(super) touched: u64,
     pub(super) due: Option<Instant>,
     pub(super) backoff: Backoff,
@@ -69,6 +70,7 @@ pub(super) enum Sign {
     Left,
 }
 
+/// Repairs of a copy that keep being undone.
 struct Fight {
     repairs: u8,
     backoff: Backoff,
@@ -158,12 +160,8 @@ impl Entry {
             fight.truce_until = now + pause;
         }
         let pause = match &self.verdict {
-            Verdict::Trouble(problem) => match problem.reason {
-                Reason::Progressing | Reason::Unreachable | Reason::Unauthorized => {
-                    self.backoff.next(LONGEST_WAIT)
-                }
-                _ => self.backoff.next(LONGEST_RETRY),
-            },
+            Verdict::Trouble(problem) if problem.may_pass() => self.backoff.next(LONGEST_WAIT),
+            Verdict::Trouble(_) => self.backoff.next(LONGEST_RETRY),
             Verdict::Clash(_) => self.backoff.next(LONGEST_WAIT),
             Verdict::Synced(health) if health.changes_with_time() => SCHEDULING_GRACE,
             _ => {

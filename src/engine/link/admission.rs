@@ -25,7 +25,7 @@ impl Link {
     pub async fn connection(self: &Arc<Self>) -> Result<Connection, Problem> {
         let (config, standing) = (self.config(), self.standing());
         let connection = config.dialer.dial(&standing).await.and_then(|connection| {
-            if config.off_limits.contains(&connection.identity.id) {
+            if config.off_limits.as_ref() == Some(&connection.identity.id) {
                 let message = "the kubeconfig leads to this very cluster, which only manifests may target";
                 return Err(Problem::new(Reason::ProviderIsConsumer, message));
             }

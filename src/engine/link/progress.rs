@@ -133,7 +133,7 @@ impl Link {
     /// Asks for a sweep that is expected to change nothing. Status does not wait for it.
     pub fn ask_for_sweep(&self) {
         self.progress.lock().asked += 1;
-        self.sweeps.notify_one();
+        self.sweep_wake.notify_one();
     }
 
     /// Asks for a sweep on a person's behalf.

@@ -144,8 +144,9 @@ impl Attempt {
                 self.see_patched(world, landed);
             }
             Action::Annotate(problem) => {
-                let landed = world
-                    .patch_source(at, &self.source_version(), |source| source.problem.clone_from(problem))?;
+                let landed = world.patch_source(at, &self.source_version(), |source| {
+                    source.problem = problem.as_ref().map(Problem::to_string);
+                })?;
                 self.see_patched(world, landed);
             }
             Action::Delete => {

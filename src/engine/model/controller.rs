@@ -250,7 +250,7 @@ impl Controller {
             }
             self.start(Attempt::new(at, Sighting::Whole(Box::new(source.object())), copy, true));
         } else {
-            self.ledger.expect(&slot.site.key, true, self.now);
+            self.ledger.reserve(&slot.site.key);
             world.saw("a sweep meets a busy key");
         }
     }

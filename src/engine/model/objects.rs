@@ -12,7 +12,8 @@ use crate::{
     cluster::{Kind, Meta, Object, Place, Version},
     engine::{
         Key, LaneId, StatusPlace,
-        facts::{Facts, Tenure, health_of},
+        facts::{Facts, Tenure},
+        health_of,
         mirror::StatusDigest,
     },
 };

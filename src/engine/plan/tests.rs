@@ -152,7 +152,7 @@ const ANNOTATED: Change = |case| case.origin().problem = Some(failure(Reason::Re
 /// A plan in a few words. Of a problem, it keeps the reason.
 fn summary(plan: &Plan) -> String {
     let action = |action: &Action| match action {
-        Action::Annotate(Some(problem)) => format!("Annotate({})", problem.split_once(':').unwrap().0),
+        Action::Annotate(Some(problem)) => format!("Annotate({})", problem.reason),
         other => format!("{other:?}"),
     };
     match plan {

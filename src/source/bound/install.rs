@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::{Crd, schema};
 use crate::{
-    cluster::{Feed, Kind, Place, Problem, Version},
-    engine::{Change, Effect, Pass, Role},
+    cluster::{Feed, Kind, Place, Problem, Version, discovery::is_established},
+    engine::{Effect, Pass, PlannedWrite, Role},
     source::{Scope, claims::jsonpath::Path},
 };
 
@@ -26,11 +26,6 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 pub fn is_ours(crd: &Crd) -> bool {
     crd.annotations().contains_key(DEFINED_BY)
-}
-
-pub fn is_established(crd: &Crd) -> bool {
-    let mut conditions = crd.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    conditions.any(|condition| condition.type_ == "Established" && condition.status == "True")
 }
 
 /// Brings the consumer's CRD in line with the provider's, if this link defines it. `installed` is kept current.
@@ -166,7 +161,7 @@ fn rehearse(pass: &Pass, place: &Place, installed: Option<&Crd>, spec: &Spec) {
         return;
     };
     let shown = |spec: &Spec| [("spec".to_owned(), json!(spec))].into_iter().collect();
-    notebook.changes.lock().push(Change {
+    notebook.changes.lock().push(PlannedWrite {
         provider: pass.link.standing().name.clone(),
         kind: Kind::of::<Crd>(),
         place: place.clone(),

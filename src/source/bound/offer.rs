@@ -79,11 +79,8 @@ pub async fn ask(pass: &Pass, candidate: &mut Candidate, prepared: &mut Prepared
         Ok(Some(crd)) => Ok(Offer::Described(Box::new(crd))),
         Ok(None) => Ok(Offer::Absent(absent())),
         Err(error) if error.is_forbidden() && candidate.resource.schema == SchemaPolicy::External => {
-            let (plural, group) = name.split_once('.').unwrap_or_default();
-            let found = discovery::find(provider, group, |kind| kind.plural == plural).await;
-            found.map(|found| {
-                found.map_or(Offer::Absent(absent()), |served| Offer::Served(served.kind.version))
-            })
+            let found = discovery::resource(provider, &name).await;
+            found.map(|found| found.map_or(Offer::Absent(absent()), |kind| Offer::Served(kind.version)))
         }
         Err(error) => Err(error),
     };

@@ -102,7 +102,7 @@ impl BoundRule {
 
     fn is_orphaned(&self, object: &Meta) -> bool {
         self.scope.terms.spec.deletion_policy == DeletionPolicy::Orphan
-            || object.annotation(markers::DELETION_POLICY) == Some("Orphan")
+            || object.deletion_policy() == Some(DeletionPolicy::Orphan)
     }
 
     /// The source has vanished without our finalizer.

@@ -8,10 +8,9 @@ use std::{
 
 use bindery_api::{
     BindingSpec, Reason,
-    binding::{ClaimedResource, Direction, PermissionClaim},
+    binding::{Direction, PermissionClaim},
     status::Flow,
 };
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::Selector;
 use serde_json::Value;
 
@@ -76,10 +75,7 @@ impl Claims {
 impl Claim {
     fn new(claim: &PermissionClaim) -> Result<Self, Problem> {
         let invalid = |message: String| Problem::new(Reason::InvalidClaim, message);
-        let kind = match claim.resource {
-            ClaimedResource::Secrets => Kind::of::<Secret>(),
-            ClaimedResource::ConfigMaps => Kind::of::<ConfigMap>(),
-        };
+        let kind = Kind::from(claim.resource);
         let paths = claim.references.iter().map(|reference| {
             let path = Path::parse(&reference.json_path)
                 .map_err(|error| invalid(format!("jsonPath {}: {error}", reference.json_path)))?;

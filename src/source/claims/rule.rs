@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::{guard, picks::Claim};
 use crate::{
     cluster::{Feed, Meta, Object, Problem},
-    engine::{Desire, Intent, Key, Lane, Link, Pass, Removal, Role, Rule, Sighting, Walk, Wanted},
+    engine::{Desire, Effect, Intent, Key, Lane, Link, Pass, Removal, Role, Rule, Sighting, Walk, Wanted},
     source::Scope,
 };
 
@@ -92,7 +92,7 @@ impl ClaimRule {
         let asks = |claim: &Claim| self.names(claim, key) || pass.link.is_referenced(key, claim.fingerprint);
         let picking: Vec<_> =
             self.claims.iter().filter(|claim| asks(claim) || self.selects(claim, key, meta)).collect();
-        let orphaned = meta.annotation(markers::DELETION_POLICY) == Some("Orphan");
+        let orphaned = meta.deletion_policy() == Some(DeletionPolicy::Orphan);
         let unwanted = || Intent::Remove(if orphaned { Removal::Release } else { self.removal(pass) });
         if picking.is_empty() {
             return unwanted();
@@ -149,7 +149,7 @@ impl ClaimRule {
                     continue;
                 };
                 let ours = match (pass.link.pretended_removal(&key), copy.metadata.label(markers::OWNER)) {
-                    (Some(true), _) | (None, None) => false,
+                    (Some(Effect::Release), _) | (None, None) => false,
                     (None, Some(label)) if label == config.label => true,
                     _ => continue,
                 };

@@ -19,7 +19,7 @@ const PARSED_IN_PLACE: usize = 16 << 10;
 /// Where manifests come from.
 pub enum Supply {
     Sources(Vec<ManifestSource>),
-    Given(Arc<Bundle>),
+    Given(Arc<ManifestSet>),
 }
 
 pub struct Manifest {
@@ -67,9 +67,9 @@ impl Manifest {
 
 /// Manifests by group, kind and name.
 #[derive(Default)]
-pub struct Bundle(BTreeMap<(String, String), BTreeMap<String, Vec<Manifest>>>);
+pub struct ManifestSet(BTreeMap<(String, String), BTreeMap<String, Vec<Manifest>>>);
 
-impl Bundle {
+impl ManifestSet {
     pub fn add(&mut self, manifest: Manifest) {
         let of_kind = self.0.entry((manifest.group.clone(), manifest.kind.clone())).or_default();
         of_kind.entry(manifest.name.clone()).or_default().push(manifest);
@@ -124,9 +124,9 @@ impl Supply {
     }
 
     /// The manifests as they were at `since` or later.
-    pub async fn load(&self, pass: &Pass, since: Instant) -> Result<Arc<Bundle>, Problem> {
+    pub async fn load(&self, pass: &Pass, since: Instant) -> Result<Arc<ManifestSet>, Problem> {
         match self {
-            Self::Given(bundle) => Ok(bundle.clone()),
+            Self::Given(set) => Ok(set.clone()),
             Self::Sources(sources) => {
                 Result::clone(&*pass.reading("manifests", since, read_all(pass, sources)).await)
             }
@@ -134,8 +134,8 @@ impl Supply {
     }
 }
 
-async fn read_all(pass: &Pass, sources: &[ManifestSource]) -> Result<Arc<Bundle>, Problem> {
-    let (config, mut bundle) = (&pass.config, Bundle::default());
+async fn read_all(pass: &Pass, sources: &[ManifestSource]) -> Result<Arc<ManifestSet>, Problem> {
+    let (config, mut set) = (&pass.config, ManifestSet::default());
     let default_namespace = config.mapping.map_namespace(&config.owner.consumer, &config.owner.namespace);
     for source in sources {
         let (title, keys) = read(&config.account, &config.owner.namespace, source).await?;
@@ -148,7 +148,7 @@ async fn read_all(pass: &Pass, sources: &[ManifestSource]) -> Result<Arc<Bundle>
                 .await
                 .map_err(|error| invalid(format!("{}: {}", at(error.line), error.message)))?
             {
-                bundle.add(Manifest::new(
+                set.add(Manifest::new(
                     document.object,
                     at(Some(document.line)),
                     &default_namespace,
@@ -163,7 +163,7 @@ async fn read_all(pass: &Pass, sources: &[ManifestSource]) -> Result<Arc<Bundle>
             )));
         }
     }
-    Ok(Arc::new(bundle))
+    Ok(Arc::new(set))
 }
 
 /// What to call a source, and its keys.

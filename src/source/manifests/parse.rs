@@ -3,8 +3,6 @@
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
-
 use serde_json::{Map, Value};
 
 use crate::cluster::text::{self, Parsed, SyntaxError};
@@ -34,17 +32,6 @@ pub struct ParseError {
     pub line: Option<u64>,
     pub message: String,
 }
-
-impl fmt::Display for ParseError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(line) = self.line {
-            write!(formatter, "line {line}: ")?;
-        }
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for ParseError {}
 
 impl From<SyntaxError> for ParseError {
     fn from(error: SyntaxError) -> Self {

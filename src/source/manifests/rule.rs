@@ -8,7 +8,7 @@ use bindery_api::{markers, status::Flow};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use super::load::{Bundle, Manifest, Supply};
+use super::load::{Manifest, ManifestSet, Supply};
 use crate::{
     cluster::{Kind, Place, Problem},
     engine::{Desire, Intent, Key, Lane, Pass, Removal, Rule, Sighting, Wanted},
@@ -26,9 +26,9 @@ impl Rule for ManifestRule {
         if lane.retiring {
             return Ok(Vec::new());
         }
-        let bundle = self.supply.load(pass, pass.sweep_began.unwrap_or_else(Instant::now)).await?;
+        let set = self.supply.load(pass, pass.sweep_began.unwrap_or_else(Instant::now)).await?;
         let places =
-            bundle.of_kind(&lane.kind.group, &lane.kind.name).map(|manifest| manifest.place(&lane.kind));
+            set.of_kind(&lane.kind.group, &lane.kind.name).map(|manifest| manifest.place(&lane.kind));
         Ok(places.filter(|place| lane.reaches(&place.namespace)).collect())
     }
 
@@ -63,21 +63,21 @@ impl Rule for ManifestRule {
         if self.withdrawal.is_some() {
             return Ok(Removal::Delete);
         }
-        let bundle = self.supply.load(pass, since).await?;
-        let wanted = bundle.find(&lane.kind, &key.place)?.is_some() || is_misspelt(pass, &bundle, lane, key);
+        let set = self.supply.load(pass, since).await?;
+        let wanted = set.find(&lane.kind, &key.place)?.is_some() || is_misspelt(pass, &set, lane, key);
         Ok(if wanted { Removal::Spare } else { Removal::Delete })
     }
 }
 
 /// Whether a manifest that the provider cannot take looks like this object's, with a slip in its group or kind.
-fn is_misspelt(pass: &Pass, bundle: &Bundle, lane: &Lane, key: &Key) -> bool {
+fn is_misspelt(pass: &Pass, set: &ManifestSet, lane: &Lane, key: &Key) -> bool {
     let lanes = pass.link.lanes();
     let is_served = |manifest: &Manifest| {
         lanes
             .iter()
             .any(|other| other.flow() == Flow::Manifest && other.kind.is(&manifest.group, &manifest.kind))
     };
-    bundle.all().any(|manifest| {
+    set.all().any(|manifest| {
         (manifest.group == lane.kind.group || manifest.kind == lane.kind.name)
             && manifest.place(&lane.kind) == key.place
             && !is_served(manifest)

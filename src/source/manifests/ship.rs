@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use super::{
     Manifests,
-    load::{Bundle, Manifest, Supply},
+    load::{Manifest, ManifestSet, Supply},
 };
 use crate::{
     cluster::{Connection, Kind, Problem},
@@ -44,15 +44,15 @@ impl Dialer for Connection {
 
 /// Applies the objects, and prunes the owner's others.
 pub async fn ship(connection: Connection, shipment: Shipment) -> Receipt {
-    let mut bundle = Bundle::default();
+    let mut set = ManifestSet::default();
     for (index, object) in shipment.objects.into_iter().enumerate() {
         let manifest = Manifest::new(object, format!("object {}", index + 1), &shipment.namespace, false);
         let fault = if manifest.name.is_empty() {
             "it has no name; give it one"
         } else if !shipment.kinds.iter().any(|kind| kind.is(&manifest.group, &manifest.kind)) {
-            "its kind is not among the owner's, and could never be pruned; declare it"
+            "it is not of the kind that it was added as, and could never be pruned; check that its Serialize writes apiVersion and kind"
         } else {
-            bundle.add(manifest);
+            set.add(manifest);
             continue;
         };
         let problem = Problem::new(
@@ -61,17 +61,14 @@ pub async fn ship(connection: Connection, shipment: Shipment) -> Receipt {
         );
         return Receipt { health: Health::Failed(problem.to_string().into()), problems: vec![problem] };
     }
-    let source = Manifests {
-        supply: Arc::new(Supply::Given(Arc::new(bundle))),
-        health_checks: Vec::new(),
-        unbind: None,
-    };
+    let source =
+        Manifests { supply: Arc::new(Supply::Given(Arc::new(set))), health_checks: Vec::new(), unbind: None };
     let config = Config {
         label: shipment.owner.label(),
         owner: shipment.owner,
         mapping: Mapping::default(),
         sources: vec![Arc::new(source)],
-        off_limits: Vec::new(),
+        off_limits: None,
         // Given objects need nothing of a consumer.
         home: connection.session.clone(),
         account: connection.session.clone(),

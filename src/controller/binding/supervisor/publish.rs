@@ -165,9 +165,7 @@ impl Supervisor {
                 ("failing", objects.total - objects.synced),
                 ("stray", reports.iter().map(|report| report.tally.strays).sum()),
             ],
-            providers: providers
-                .map(|standing| (standing.name.as_str(), standing.connection == Some(Ok(()))))
-                .collect(),
+            providers: providers.map(|standing| (standing.name.as_str(), standing.is_connected())).collect(),
         });
     }
 }

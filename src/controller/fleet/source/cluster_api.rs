@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::{Absence, Access, Member, Source, Standing, Survey};
 use crate::{
     cluster::{Feed, Kind, Meta, Object, Problem, Version, discovery, tidy},
-    controller::fleet::{Fleet, mirror::Held, worker::Watches},
+    controller::fleet::{Fleet, mirror::Held, watches::Watches},
 };
 
 const NAME: &str = "clusterAPI";

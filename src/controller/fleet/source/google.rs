@@ -21,7 +21,7 @@ use self::{
 use super::{Absence, Access, Member, Source, Survey};
 use crate::{
     cluster::Problem,
-    controller::fleet::{Fleet, mirror::Held, worker::Watches},
+    controller::fleet::{Fleet, mirror::Held, watches::Watches},
 };
 
 mod client;
@@ -189,7 +189,9 @@ impl Source for Google<'_> {
     fn absence(&self, member: &FleetMembershipSpec) -> Absence {
         match self.project_of(member) {
             None => Absence::Dropped,
-            Some((Project { inventory: Ok(inventory), .. }, gcp)) if inventory.gaps.spare(&gcp.location) => {
+            Some((Project { inventory: Ok(inventory), .. }, gcp))
+                if inventory.gaps.listed_in_full(&gcp.location) =>
+            {
                 Absence::Missing
             }
             Some(_) => Absence::Unknown,

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::{Document, MAX_BYTES, parse};
+use super::{Document, MAX_BYTES, ParseError, parse};
 
 const TYPE: &str = "apiVersion: v1\nkind: ConfigMap\n";
 
@@ -105,8 +105,8 @@ fn a_bad_object_is_named_by_line_and_field_and_never_quoted() {
         (format!("{TYPE}data: @hunter2"), 3, "in YAML"),
     ];
     for (text, line, cause) in cases {
-        let message = parse(text.as_bytes()).unwrap_err().to_string();
-        assert!(message.starts_with(&format!("line {line}: ")), "{text}: {message}");
+        let ParseError { line: found, message } = parse(text.as_bytes()).unwrap_err();
+        assert_eq!(found, Some(line), "{text}: {message}");
         assert!(message.contains(cause) && !message.contains("hunter2"), "{text}: {message}");
     }
 }
@@ -144,7 +144,7 @@ fn what_is_past_the_limits_is_refused() {
     ];
     for (bytes, cause) in cases {
         let error = parse(&bytes).unwrap_err();
-        assert!(error.message.contains(cause), "{error}");
+        assert!(error.message.contains(cause), "{error:?}");
     }
 }
 

@@ -16,7 +16,7 @@ use tower::{BoxError, ServiceExt};
 use url::Url;
 
 use crate::cluster::{
-    Backoff, Problem, tidy,
+    Backoff, Problem, root_cause, tidy,
     transport::{self, Lifetime, Transport},
 };
 
@@ -98,6 +98,7 @@ impl Client {
     }
 
     async fn exchange(&self, call: &Call<'_>) -> Result<(StatusCode, Bytes), String> {
+        let innermost = |error: BoxError| tidy(&root_cause(&*error), 300);
         let transport = self.transport(call.host).map_err(innermost)?;
         let request = request(call).map_err(|error| error.to_string())?;
         let response = transport.oneshot(request).await.map_err(innermost)?;
@@ -120,15 +121,6 @@ impl Client {
         transports.insert(host.to_owned(), transport.clone());
         Ok(transport)
     }
-}
-
-#[allow(clippy::needless_pass_by_value, reason = "it is passed to map_err")]
-fn innermost(error: BoxError) -> String {
-    let mut cause: &(dyn std::error::Error + 'static) = &*error;
-    while let Some(source) = cause.source() {
-        cause = source;
-    }
-    tidy(&cause.to_string(), 300)
 }
 
 fn request(call: &Call<'_>) -> Result<Request<Body>, http::Error> {

@@ -65,7 +65,7 @@ impl Gaps {
     }
 
     /// Whether this location was listed in full.
-    pub fn spare(&self, location: &str) -> bool {
+    pub fn listed_in_full(&self, location: &str) -> bool {
         !self.anywhere && !self.locations.contains(location)
     }
 
@@ -215,7 +215,7 @@ fn join(memberships: Page, bindings: Result<Page, Problem>) -> Inventory {
         let bound = scopes.get(&place).into_iter().flatten().cloned().collect();
         let (location, id) = place;
         members.push(Registered {
-            scopes: scope_gaps.spare(&location).then_some(bound),
+            scopes: scope_gaps.listed_in_full(&location).then_some(bound),
             location,
             id,
             unique_id: tidy(&membership.unique_id, 128),

@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use super::client::{Call, Client, METADATA_HOST, Payload};
 use crate::{
     cluster::{Kind, Problem},
-    controller::fleet::{Fleet, mirror::Held, source::Access, worker::Watches},
+    controller::fleet::{Fleet, mirror::Held, source::Access, watches::Watches},
 };
 
 /// Without the second, GKE's RBAC sees a number in place of the account's email.

@@ -15,7 +15,7 @@ fn two_locations() -> Page {
 
 #[test]
 fn an_unreachable_entry_that_is_not_understood_covers_every_location() {
-    for (entry, spared) in [
+    for (entry, full) in [
         ("us-east1", [false, true]),
         ("projects/p/locations/us-east1", [false, true]),
         ("global", [true, false]),
@@ -24,7 +24,7 @@ fn an_unreachable_entry_that_is_not_understood_covers_every_location() {
         ("", [false, false]),
     ] {
         let gaps = Gaps::of(&[entry.to_owned()]);
-        assert_eq!(["us-east1", "global"].map(|location| gaps.spare(location)), spared, "{entry}");
+        assert_eq!(["us-east1", "global"].map(|location| gaps.listed_in_full(location)), full, "{entry}");
         assert!(gaps.problem().is_some());
     }
 }
@@ -32,11 +32,11 @@ fn an_unreachable_entry_that_is_not_understood_covers_every_location() {
 #[test]
 fn an_empty_reply_is_an_empty_fleet_and_a_strange_name_is_a_gap() {
     let empty = join(page(json!({})), Ok(page(json!({}))));
-    assert!(empty.members.is_empty() && empty.gaps.spare("global") && empty.scope_problem.is_none());
+    assert!(empty.members.is_empty() && empty.gaps.listed_in_full("global") && empty.scope_problem.is_none());
 
     let strange = page(json!({"resources": [{"name": "projects/p/locations/evil.example#/memberships/a"}]}));
     let strange = join(strange, Ok(Page::default()));
-    assert!(strange.members.is_empty() && !strange.gaps.spare("global"));
+    assert!(strange.members.is_empty() && !strange.gaps.listed_in_full("global"));
 }
 
 #[test]
