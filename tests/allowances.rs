@@ -5,9 +5,8 @@ use std::{fs, path::Path};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Kubeconfig, Tunnel, World, eventually},
+    harness::{Kubeconfig, Site, Tunnel, World, eventually},
     kubeconfigs::{bind_kubeconfig, edited, wait_connected_to_east},
-    site::Site,
 };
 
 fn exec_user(command: &str, arguments: &[&str]) -> Value {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{World, assert_mentions, condition};
+use crate::harness::{World, assert_mentions, condition, eventually};
 
 #[test]
 fn status_names_the_provider_and_the_resources_and_counts_the_objects() {
@@ -86,4 +86,20 @@ fn an_object_in_trouble_is_told_why_until_it_recovers() {
     assert_eq!(binding.wait_synced(1)["status"]["problems"], Value::Null);
     binding.wait_no_condition("Stalled");
     assert_eq!(theirs.field(annotation), Value::Null);
+}
+
+#[test]
+fn a_heartbeat_without_its_namespace_only_warns() {
+    let w = World::new();
+    let namespace = format!("{}-heartbeats", w.id);
+    let binding = w.bind_widgets(json!({"heartbeat": {"namespace": namespace}}));
+    let event = binding.wait_event("HeartbeatFailed");
+    assert_eq!(event["type"], "Warning");
+    assert_mentions(event["message"].as_str().unwrap(), &["provider east", &namespace]);
+    binding.sweep();
+    binding.wait_ready();
+
+    w.east.namespace(&namespace);
+    let leases = || w.east.names("coordination.k8s.io/v1/Lease", &namespace);
+    eventually("the Lease", leases, |names| names.len() == 1);
 }

@@ -10,6 +10,8 @@ mod clashes;
 mod exports;
 mod guards;
 mod imports;
+mod limits;
+mod safety;
 
 /// A claim of Secrets, after the merge patch `what`.
 fn export(what: Value) -> Value {

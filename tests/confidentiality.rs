@@ -3,10 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{Action, BINDING, Cluster, Object, World},
-    site::wait_false,
-};
+use crate::harness::{Action, BINDING, Cluster, Object, World, wait_false};
 
 /// Digits, so that it can also stand in a manifest as a number. Nine bytes have no padding in base64.
 const VALUE: &str = "730194862";

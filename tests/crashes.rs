@@ -5,11 +5,8 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{
-        CONFIG_MAP, Cluster, Proxy, SECRET, Tripwire, Verb, World, condition, eventually, retry, settle,
-    },
-    site::Site,
+use crate::harness::{
+    CONFIG_MAP, Cluster, Proxy, SECRET, Site, Tripwire, Verb, World, condition, eventually, retry, settle,
 };
 
 /// More than any step is expected to take. If one does take more, another round follows.

@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{Action, CRD, Crd, Object, World, condition, merged},
-    site::{
-        Fate::{Gone, Owned, Released},
-        POLICIES, Site, fate, wait_fate, wipe,
-    },
+use crate::harness::{
+    Action, CRD, Crd,
+    Fate::{Gone, Owned, Released},
+    Object, POLICIES, Site, World, condition, fate, merged, wait_fate, wipe,
 };
 
 /// A furnished site for each of [`POLICIES`], all in sync.

@@ -3,10 +3,7 @@
 use bindery_api::markers::Owner;
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{Object, World, merged},
-    site::{Fate::Owned, Site},
-};
+use crate::harness::{Fate::Owned, Object, Site, World, merged};
 
 /// `body`, with the markers that a copy of this site's Binding has. Addresses are `<group>/<kind>/<namespace>/<name>`.
 fn forge(w: &World, site: &Site<'_>, source: &str, copy: &str, body: Value) -> Value {

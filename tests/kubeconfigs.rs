@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Kubeconfig, Object, World, command, merged, run};
+use crate::harness::{Kubeconfig, Object, World, assert_mentions, command, merged, run};
 
 /// A Binding of nothing but a provider, and its Secret, both called `name`.
 pub fn bind_kubeconfig(w: &World, name: &str, kubeconfig: impl AsRef<[u8]>) -> Object {
@@ -160,4 +160,36 @@ fn client_certificates_connect_with_rsa_and_ec_keys_and_an_expired_one_gives_its
         wait_connected_to_east(&w, &binding);
     }
     expired.wait_message("Connected", "Unauthorized", &["expired on 2021-03-04"]);
+}
+
+/// An admin's certificate for east, in the version that `openssl x509 -req` made until OpenSSL 3.2.
+fn version_1_certificate(w: &World, key: &str) -> String {
+    // The system's configuration would add extensions, which need version 3.
+    let (key, config) = (w.file("key", key), w.file("config", "[req]\ndistinguished_name = none\n[none]\n"));
+    let (ca, ca_key) = (w.east.file("client-ca.crt"), w.east.file("client-ca.key"));
+    let request = "req -new -subj /O=system:masters/CN=client";
+    let requester = [("-config", config.as_str()), ("-key", &key)];
+    let (signing, signer) = ("-set_serial 1 -days 1", [("-CA", ca.as_str()), ("-CAkey", &ca_key)]);
+    let help = run(command("openssl").args(["req", "-help"]), "");
+    if [help.stdout, help.stderr].concat().contains("-x509v1") {
+        openssl(&format!("{request} -x509v1 {signing}"), &[requester, signer].concat(), "")
+    } else {
+        openssl(&format!("x509 -req {signing}"), &signer, &openssl(request, &requester, ""))
+    }
+}
+
+#[test]
+fn a_version_1_client_certificate_connects() {
+    let w = World::new();
+    let key = openssl("genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-256", &[], "");
+    let certificate = version_1_certificate(&w, &key);
+    assert_mentions(&openssl("x509 -noout -text", &[], &certificate), &["Version: 1 "]);
+    let user = json!({
+        "token": null,
+        "client-certificate-data": BASE64_STANDARD.encode(certificate),
+        "client-key-data": BASE64_STANDARD.encode(key),
+    });
+
+    let binding = bind_kubeconfig(&w, "old", edited(&w.east.kubeconfig(), json!({}), user));
+    wait_connected_to_east(&w, &binding);
 }

@@ -86,3 +86,19 @@ fn a_leader_that_cannot_renew_has_stopped_by_the_time_that_another_leads() {
     w.widget(&w.consumer, "a").wait_ready();
     assert_at_rest(&proxy);
 }
+
+#[test]
+fn a_leader_stops_as_soon_as_it_finds_its_lease_deleted() {
+    let w = World::idle();
+    let (leader, proxy) = replica(&w);
+    wait_leading(&leader);
+    let lease = the_lease(&w);
+    proxy.forget();
+
+    lease.delete();
+    let ended = eventually("the leader to end", || leader.exit_status(), Option::is_some);
+    assert!(!ended.unwrap().success());
+    // A standby takes a missing Lease at once, so a leader that tried again would work beside it.
+    let misses = proxy.matching(|request| request.path == lease.path() && request.status == Some(404));
+    assert!(misses.len() <= 1, "{misses:#?}");
+}

@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Object, World, merged};
+use crate::{
+    harness::{Cluster, DEPLOYMENT, Object, World, merged},
+    providers::entry,
+};
 
 mod content;
 mod delivery;
@@ -12,7 +15,6 @@ mod pruning;
 mod replacement;
 mod syntax;
 
-const DEPLOYMENT: &str = "apps/v1/Deployment";
 const JOB: &str = "batch/v1/Job";
 
 /// A manifest without a namespace. `kind` is `<apiVersion>/<Kind>`.
@@ -75,8 +77,7 @@ fn spec(changes: Value) -> Value {
 
 /// The change to [`spec`] that names several providers, each with a Secret of its name.
 fn providers(names: &[&str]) -> Value {
-    let entries: Vec<_> =
-        names.iter().map(|name| json!({"name": name, "kubeconfigSecretRef": {"name": name}})).collect();
+    let entries: Vec<_> = names.iter().copied().map(entry).collect();
     json!({"kubeconfigSecretRef": null, "providers": entries})
 }
 

@@ -2,12 +2,9 @@
 
 use serde_json::json;
 
-use crate::{
-    harness::{NAMESPACE, World, eventually, merged},
-    site::{
-        Fate::{Gone, Owned},
-        Site, all_rights, fate, wait_fate,
-    },
+use crate::harness::{
+    Fate::{Gone, Owned},
+    NAMESPACE, Site, World, all_rights, eventually, fate, merged, wait_fate,
 };
 
 #[test]

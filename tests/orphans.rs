@@ -3,13 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{World, throughout},
-    providers::CLUSTER_ID,
-    site::{
+    harness::{
         DELETION_POLICY,
         Fate::{Gone, Owned, Released},
-        Site, fate, wait_fate,
+        Site, World, create, fate, sized, throughout, wait_fate,
     },
+    providers::{CLUSTER_ID, PLACED_ON, assert_copies, enrol, offer_both, selecting},
 };
 
 #[test]
@@ -138,4 +137,64 @@ fn a_copy_that_was_orphaned_on_a_lost_provider_survives_a_move_to_another_and_ba
     }
     assert_eq!(fate(&copy), Owned);
     binding.wait_message("Strays", "Strays", &["db"]);
+}
+
+#[test]
+fn orphan_on_an_object_lets_it_go_while_a_dead_provider_blocks_the_unbind() {
+    const FINALIZERS: &str = "/metadata/finalizers";
+    let w = World::new();
+    let proxy = w.proxy(&w.east);
+    let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({"deletionPolicy": "Delete"}));
+    let names = ["early", "late", "held"];
+    let [early, late, held] = names.map(|name| create(&w, name));
+    binding.wait_synced(3);
+    proxy.refuse();
+    binding.wait_reason("Connected", "Unreachable");
+
+    early.annotate(DELETION_POLICY, "Orphan");
+    binding.delete();
+    // This also shows that unbinding has begun.
+    early.wait_field(FINALIZERS, Value::Null);
+    late.annotate(DELETION_POLICY, "Orphan");
+    late.wait_field(FINALIZERS, Value::Null);
+    assert_eq!(held.field(FINALIZERS), json!(["bindery.dev/sync"]));
+    assert!(binding.exists());
+
+    w.connect("east", &w.east.kubeconfig());
+    binding.wait_gone();
+    assert_eq!(names.map(|name| fate(&w.widget(&w.east, name))), [Released, Released, Gone]);
+}
+
+#[test]
+fn a_selected_secret_that_leads_elsewhere_moves_no_object_and_costs_no_orphan_when_it_leads_back() {
+    const ORPHANED_ON: &str = "/status/orphanedOn";
+    let w = World::new();
+    offer_both(&w);
+    enrol(&w.connect("provider", &w.east.kubeconfig()));
+    let binding = w.bind("main", selecting(&w, json!({"deletionPolicy": "Delete"})));
+    let [placed, orphan] = ["placed", "let-go"].map(|name| create(&w, name));
+    binding.wait_synced(2);
+
+    w.connect("provider", &w.west.kubeconfig());
+    binding.wait_field("/status/providers/0/clusterID", w.west.id.as_str());
+    placed.patch(sized(2));
+    binding.wait_problem("placed", "UnknownProvider");
+    binding.sweep();
+    assert_copies(&w, &["let-go", "placed"], &[]);
+    assert_eq!(placed.field(PLACED_ON), w.east.id);
+
+    // East has no entry in `status.providers` that could hold a note of this.
+    orphan.annotate(DELETION_POLICY, "Orphan");
+    orphan.delete();
+    orphan.wait_gone();
+    binding.wait_field(ORPHANED_ON, json!([w.east.id]));
+
+    w.controller().kill();
+    w.connect("provider", &w.east.kubeconfig());
+    w.controller().restart();
+    w.widget(&w.east, "placed").wait_field("/spec/size", 2);
+    binding.wait_message("Strays", "Strays", &["let-go"]);
+    binding.sweep();
+    assert_eq!(fate(&w.widget(&w.east, "let-go")), Owned);
+    binding.wait_field(ORPHANED_ON, Value::Null);
 }

@@ -4,19 +4,13 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{BINDING, Crd, World, eventually, repository},
-    site::Site,
-};
+use crate::harness::{BINDING, Crd, Site, World, eventually, repository};
 
 const HOME: &str = "bindery-system";
 
 /// Installs an overlay, and returns the path of a kubeconfig for the controller's account.
 fn install(w: &World, overlay: &str, bound_group: &str) -> String {
-    w.consumer.kubectl(&["apply", "-k", &repository(&format!("config/overlays/{overlay}"))]).ok();
-    for plural in ["bindings", "fleetsyncs", "fleetmemberships"] {
-        w.consumer.wait_served(&format!("{plural}.bindery.dev"));
-    }
+    w.consumer.install_kustomization(&format!("config/overlays/{overlay}"));
     let account = w.consumer.account(HOME, "bindery");
     account.wait_allowed("impersonate", "", "serviceaccounts", &w.ns);
     account.wait_allowed("patch", bound_group, "widgets", &w.ns);

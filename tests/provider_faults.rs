@@ -4,12 +4,10 @@ use std::{fs, time::Instant};
 
 use serde_json::json;
 
-use crate::{
-    harness::{Action, Proxy, Request, World, eventually, throughout},
-    site::{
-        Fate::{Owned, Released},
-        Site, fate, wipe,
-    },
+use crate::harness::{
+    Action,
+    Fate::{Owned, Released},
+    Proxy, Request, Site, World, eventually, fate, throughout, wipe,
 };
 
 /// Far above what back-off allows, and far below a loop that does not back off.

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::harness::{Object, World, merged};
+use crate::harness::{Object, World, merged, sized};
 
 mod forms;
 mod identity;
@@ -12,8 +12,6 @@ mod routing;
 /// On a bound object it names a provider; on a kubeconfig Secret it declares an ID.
 pub const CLUSTER_ID: &str = "provider.kube-bind.io/cluster-id";
 pub const PLACED_ON: &str = "/metadata/labels/bindery.dev~1placed-on";
-pub const PROBLEM: &str = "/metadata/annotations/bindery.dev~1problem";
-
 /// An entry of `providers` that is named after its Secret.
 pub fn entry(name: &str) -> Value {
     json!({"name": name, "kubeconfigSecretRef": {"name": name}})
@@ -53,18 +51,6 @@ pub fn bind_both(w: &World, changes: Value) -> Object {
     let binding = w.bind("main", listing(w, &["east", "west"], changes));
     binding.wait_ready();
     binding
-}
-
-pub fn sized(size: u32) -> Value {
-    json!({"spec": {"size": size}})
-}
-
-/// Creates a Widget of size 1 that names no provider.
-#[track_caller]
-pub fn create(w: &World, name: &str) -> Object {
-    let object = w.widget(&w.consumer, name);
-    object.apply(sized(1));
-    object
 }
 
 /// Creates a Widget of size 1 that names a provider from its first moment.

@@ -2,10 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{CRD, Cluster, Object, World, merged},
-    site::{Fate::Owned, Site, wipe},
-};
+use crate::harness::{CRD, Cluster, Fate::Owned, Object, Site, World, merged, wipe};
 
 /// An object as a backup tool restores it: with its marks, and without its identity and status.
 fn backup(object: &Object) -> Value {

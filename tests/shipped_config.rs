@@ -2,15 +2,9 @@
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Output, assert_mentions, bindery, command, repository, run};
-
-fn objects(yaml: &str) -> Vec<Value> {
-    let documents = serde_yaml::Deserializer::from_str(yaml);
-    documents.map(|document| Value::deserialize(document).unwrap()).filter(Value::is_object).collect()
-}
+use crate::harness::{Cluster, Output, assert_mentions, bindery, command, documents, repository, run};
 
 fn kustomize(directory: &str) -> String {
     run(command("kubectl").args(["kustomize", directory]), "").ok()
@@ -26,7 +20,7 @@ fn helm_template(values: &Value) -> Output {
 fn the_chart_renders_what_config_default_does_and_refuses_an_unknown_value() {
     let by_name = |yaml: &str| -> BTreeMap<String, Value> {
         // Helm's own --create-namespace makes that.
-        let wanted = objects(yaml).into_iter().filter(|object| object["kind"] != "Namespace");
+        let wanted = documents(yaml).into_iter().filter(|object| object["kind"] != "Namespace");
         wanted.map(|object| (format!("{} {}", object["kind"], object["metadata"]["name"]), object)).collect()
     };
     let chart = by_name(&helm_template(&json!({})).ok());
@@ -88,7 +82,7 @@ fn a_real_server_accepts_every_overlay_and_sample() {
     let shipped = everything_shipped();
     assert!(shipped.len() >= 15, "only {} were found", shipped.len());
     for (name, yaml) in shipped {
-        for object in objects(&yaml) {
+        for object in documents(&yaml) {
             match object["kind"].as_str().unwrap() {
                 // A dry run would not create it for the objects that follow.
                 "Namespace" => drop(cluster.apply(object)),

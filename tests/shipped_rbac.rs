@@ -2,16 +2,9 @@
 
 use serde_json::json;
 
-use crate::harness::{CRD, Proxy, Verb, World, repository};
+use crate::harness::{CRD, Proxy, Verb, World};
 
 const HOME: &str = "bindery-system";
-
-fn install(w: &World) {
-    w.consumer.kubectl(&["apply", "-k", &repository("config/default")]).ok();
-    for plural in ["bindings", "fleetsyncs", "fleetmemberships"] {
-        w.consumer.wait_served(&format!("{plural}.bindery.dev"));
-    }
-}
 
 /// No kubelet runs here, so admission is as far as the pod can get.
 fn assert_the_pod_meets_the_restricted_profile(w: &World) {
@@ -36,7 +29,7 @@ fn start_as_the_shipped_account(w: &World) -> Proxy {
 #[test]
 fn the_shipped_service_account_can_do_the_whole_job() {
     let w = World::with_private_consumer();
-    install(&w);
+    w.consumer.install_kustomization("config/default");
     assert_the_pod_meets_the_restricted_profile(&w);
     let proxy = start_as_the_shipped_account(&w);
 

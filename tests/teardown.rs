@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{CRD, World, throughout},
-    site::{
-        Fate::{Gone, Owned},
-        Site,
-    },
+use crate::harness::{
+    CRD,
+    Fate::{Gone, Owned},
+    Site, World, throughout,
 };
 
 #[test]

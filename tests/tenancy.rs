@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{Account, CRD, Object, World, merged, rule, throughout},
-    site::{
-        Fate::{Gone, Owned},
-        Site, all_rights, wait_false, widget_rights,
-    },
+use crate::harness::{
+    Account, CRD,
+    Fate::{Gone, Owned},
+    Object, Site, World, all_rights, merged, rule, throughout, wait_false, widget_rights,
 };
 
 #[test]

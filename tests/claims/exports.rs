@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{claiming, export, password, reference, share, shared};
 use crate::{
-    harness::{Action, CONFIG_MAP, SECRET, World, merged},
-    providers::{CLUSTER_ID, bind_both, sized},
+    harness::{Action, CONFIG_MAP, SECRET, World, merged, sized},
+    providers::{CLUSTER_ID, bind_both},
 };
 
 #[test]

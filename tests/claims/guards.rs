@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::{claiming, export, import, password, reference, share, shared};
 use crate::{
-    harness::{Object, SECRET, World, merged},
-    providers::{create, enrol, selecting, wait_providers},
+    harness::{Object, SECRET, Site, World, assert_mentions, create, merged},
+    providers::{enrol, selecting, wait_providers},
 };
 
 #[track_caller]
@@ -99,4 +99,24 @@ fn a_bad_json_path_is_reported_with_its_position_and_prunes_nothing() {
     create(&w, "b");
     binding.wait_synced(3);
     assert_eq!(copy.read(), before);
+}
+
+#[test]
+fn no_bootstrap_token_crosses_either_way() {
+    let w = World::new();
+    let site = Site::new(&w, "tokens");
+    let ways = [("up", &w.consumer, &w.east), ("down", &w.east, &w.consumer)];
+    for (name, from, _) in ways {
+        site.secret(from, name).apply(json!({"type": "bootstrap.kubernetes.io/token"}));
+    }
+    site.bind(json!({"resources": null, "permissionClaims": [
+        {"resource": "secrets", "direction": "ToProvider", "names": ["up"]},
+        {"resource": "secrets", "direction": "FromProvider", "names": ["down"]},
+    ]}));
+
+    for (name, _, to) in ways {
+        let problem = site.binding.wait_problem(name, "ClaimRefused");
+        assert_mentions(problem["message"].as_str().unwrap(), &["bootstrap token"]);
+        assert!(!site.secret(to, name).exists(), "{name} has crossed");
+    }
 }

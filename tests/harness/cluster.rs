@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{
     kubeconfig::Kubeconfig,
     object::{CRD, NAMESPACE, Object, collection_path},
-    process::{Output, command, run},
+    process::{Output, command, repository, run},
     servers::Servers,
     transport::{self, Client, Reply},
     wait::retry,
@@ -186,6 +186,15 @@ impl Cluster {
             self.install(serde_json::to_value(crd).unwrap());
         }
         self.namespace("bindery-system");
+    }
+
+    /// Applies a kustomization of this repository, and waits for our CRDs.
+    #[track_caller]
+    pub fn install_kustomization(&self, path: &str) {
+        self.kubectl(&["apply", "-k", &repository(path)]).ok();
+        for plural in ["bindings", "fleetsyncs", "fleetmemberships"] {
+            self.wait_served(&format!("{plural}.bindery.dev"));
+        }
     }
 
     #[track_caller]

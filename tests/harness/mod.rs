@@ -38,11 +38,13 @@ mod account;
 mod cluster;
 mod conditions;
 mod controller;
+mod crd;
 mod kubeconfig;
 mod object;
 mod process;
 mod proxy;
 mod servers;
+mod site;
 mod transport;
 mod tunnel;
 mod wait;
@@ -53,13 +55,20 @@ pub use self::{
     account::{Account, READ, WRITE, rule},
     cluster::{Cluster, Verb},
     conditions::condition,
+    crd::Crd,
     kubeconfig::Kubeconfig,
-    object::{BINDING, CONFIG_MAP, CRD, FLEET_MEMBERSHIP, FLEET_SYNC, NAMESPACE, Object, SECRET, merged},
+    object::{
+        BINDING, CONFIG_MAP, CRD, DEPLOYMENT, FLEET_MEMBERSHIP, FLEET_SYNC, NAMESPACE, Object, SECRET,
+        documents, merged,
+    },
     process::{Output, Process, bindery, command, example, repository, run},
     proxy::{Action, Proxy, Request, Tripwire, assert_no_writes, settle, wait_idle},
+    site::{
+        DELETION_POLICY, Fate, POLICIES, Site, all_rights, fate, wait_false, wait_fate, widget_rights, wipe,
+    },
     transport::RUNTIME,
     tunnel::Tunnel,
     wait::{assert_mentions, eventually, retry, throughout},
-    widget::Crd,
+    widget::{PROBLEM, create, sized},
     world::World,
 };

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -14,6 +15,7 @@ use super::{
 pub const BINDING: &str = "bindery.dev/v1alpha1/Binding";
 pub const CONFIG_MAP: &str = "v1/ConfigMap";
 pub const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
+pub const DEPLOYMENT: &str = "apps/v1/Deployment";
 pub const FLEET_MEMBERSHIP: &str = "bindery.dev/v1alpha1/FleetMembership";
 pub const FLEET_SYNC: &str = "bindery.dev/v1alpha1/FleetSync";
 pub const NAMESPACE: &str = "v1/Namespace";
@@ -258,4 +260,12 @@ pub fn plural(kind: &str) -> String {
         _ if kind.ends_with(['s', 'x']) => format!("{kind}es"),
         _ => format!("{kind}s"),
     }
+}
+
+/// The objects in a stream of YAML.
+pub fn documents(text: &str) -> Vec<Value> {
+    serde_yaml::Deserializer::from_str(text)
+        .map(|document| Value::deserialize(document).unwrap())
+        .filter(Value::is_object)
+        .collect()
 }

@@ -37,8 +37,6 @@ enum Wire {
 }
 
 struct Shared {
-    /// The cluster whose certificate and admin token clients hold.
-    front: Cluster,
     upstream: Cluster,
     /// What a request must mention to be this test's own.
     scope: String,
@@ -62,7 +60,6 @@ impl Proxy {
     pub(super) fn start(cluster: &Cluster, scope: &str) -> Self {
         let forward: Rule = Arc::new(|_: &Request| Action::Forward);
         let shared = Arc::new(Shared {
-            front: cluster.clone(),
             upstream: cluster.clone(),
             scope: scope.to_owned(),
             rule: watch::Sender::new(forward),
@@ -92,7 +89,7 @@ impl Proxy {
 
     /// The admin's kubeconfig, through this proxy.
     pub fn kubeconfig(&self) -> Kubeconfig {
-        self.shared.front.kubeconfig().with_server(&self.url())
+        self.shared.upstream.kubeconfig().with_server(&self.url())
     }
 
     /// Decides each request from now on. Open watches go on.

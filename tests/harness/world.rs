@@ -13,11 +13,11 @@ use tempfile::TempDir;
 
 use super::{
     cluster::Cluster,
+    crd::Crd,
     object::{BINDING, CONFIG_MAP, CRD, FLEET_SYNC, Object, SECRET, merged},
     process::{Output, Process, bindery, run},
     proxy::Proxy,
     servers::{MANAGED, SHARED},
-    widget::Crd,
 };
 
 mod ending;

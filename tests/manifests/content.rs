@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{DEPLOYMENT, annotated, copy_of, deliver, deployment, file, manifest, publish, spec};
-use crate::harness::{SECRET, World, assert_no_writes, condition, merged, rule, settle};
+use super::{annotated, copy_of, deliver, deployment, file, manifest, publish, spec};
+use crate::harness::{DEPLOYMENT, SECRET, World, assert_no_writes, condition, merged, rule, settle};
 
 const CLUSTER_ROLE: &str = "rbac.authorization.k8s.io/v1/ClusterRole";
 

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    DEPLOYMENT, completed, config_map, copy_of, deliver, deployment, file, job, manifest, pod_spec,
-    providers, publish, roll_out, spec, workload,
+    completed, config_map, copy_of, deliver, deployment, file, job, manifest, pod_spec, providers, publish,
+    roll_out, spec, workload,
 };
-use crate::harness::{Crd, Process, World, command, condition, eventually, merged, throughout};
+use crate::harness::{Crd, DEPLOYMENT, Process, World, command, condition, eventually, merged, throughout};
 
 #[test]
 fn healthy_says_what_is_not_ready_where_and_why_and_counts_toward_ready_only_with_wait() {

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeSet, fs};
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{DEPLOYMENT, file, manifest, roll_out};
-use crate::harness::{BINDING, FLEET_SYNC, Object, World, command, repository, run, settle};
+use super::{file, manifest, roll_out};
+use crate::harness::{
+    BINDING, DEPLOYMENT, FLEET_SYNC, Object, World, command, documents, repository, run, settle,
+};
 
 const SAMPLE: &str = "config/samples/fleet-delivery";
 
@@ -104,9 +105,7 @@ fn generators_and_a_name_prefix_rewrite_every_reference() {
     });
     w.file("build/kustomization.yaml", kustomization);
     let text = w.consumer.kubectl(&["kustomize", &w.path("build")]).ok();
-    let built: Vec<Value> = serde_yaml::Deserializer::from_str(&text)
-        .map(|document| Value::deserialize(document).unwrap())
-        .collect();
+    let built = documents(&text);
 
     let of_kind = |kind: &str| built.iter().find(|object| object["kind"] == kind).unwrap();
     let [secret, settings] =

@@ -3,9 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{annotated, config_map, copy_of, deliver, deployment, manifest, publish};
-use crate::harness::{CRD, Crd, NAMESPACE, Object, Verb, World, eventually};
-
-const POLICY: &str = "bindery.dev/deletion-policy";
+use crate::harness::{
+    CONFIG_MAP, CRD, Crd, DELETION_POLICY,
+    Fate::{Gone, Owned},
+    NAMESPACE, Object, Verb, WRITE, World, eventually, fate, rule,
+};
 
 #[track_caller]
 fn wait_released(copy: &Object) {
@@ -24,16 +26,16 @@ fn a_dropped_manifest_is_pruned_unless_it_is_an_orphan_or_holds_other_objects() 
             stays.clone(),
             last_of_its_kind.clone(),
             config_map("dropped", "value"),
-            annotated(config_map("orphan-as-written", "value"), POLICY, "Orphan"),
+            annotated(config_map("orphan-as-written", "value"), DELETION_POLICY, "Orphan"),
             config_map("orphan-on-the-provider", "value"),
             manifest(NAMESPACE, &kept_namespace, json!({})),
-            annotated(manifest(NAMESPACE, &doomed_namespace, json!({})), POLICY, "Delete"),
+            annotated(manifest(NAMESPACE, &doomed_namespace, json!({})), DELETION_POLICY, "Delete"),
             w.widget_crd().into(),
-            annotated(Crd::new(&w.group, "Gadget").into(), POLICY, "Delete"),
+            annotated(Crd::new(&w.group, "Gadget").into(), DELETION_POLICY, "Delete"),
         ],
     );
     let uid = copy_of(&w, &w.east, &stays).uid();
-    w.config_map(&w.east, "orphan-on-the-provider").annotate(POLICY, "Orphan");
+    w.config_map(&w.east, "orphan-on-the-provider").annotate(DELETION_POLICY, "Orphan");
     w.config_map(&w.east, "theirs").apply_data(json!({"key": "value"}));
 
     publish(&w, std::slice::from_ref(&stays));
@@ -133,4 +135,31 @@ fn unbinding_deletes_manifests_but_not_a_namespace_or_crd_with_the_objects_of_ot
     wait_released(&namespace);
     wait_released(&w.east.object(CRD, "", &w.widgets));
     assert!(theirs.exists());
+}
+
+#[test]
+fn a_manifest_in_a_namespace_that_the_provider_forbids_is_forgotten_once_it_is_removed() {
+    let w = World::new();
+    let account = w.east.account(&w.ns, "narrow");
+    account.grant(&w.ns, &[rule("", &["configmaps"], WRITE)]);
+    account.grant("", &[rule("", &["namespaces"], &["get"])]);
+    w.connect("east", &w.east.kubeconfig().with_token(&account.token().value));
+    let (source, delivered) = (w.config_map(&w.consumer, "manifests"), w.config_map(&w.east, "delivered"));
+    let mistyped = w.east.object(CONFIG_MAP, &format!("{}-typo", w.ns), "mistyped");
+    source.apply_data(json!({
+        "delivered.json": delivered.manifest(json!({})).to_string(),
+        "mistyped.json": mistyped.manifest(json!({})).to_string(),
+    }));
+    let manifests = json!([{"configMapRef": {"name": "manifests"}}]);
+    let binding = w.bind("main", w.widget_spec(json!({"resources": null, "manifests": manifests})));
+    binding.wait_message("Synced", "Forbidden", &[&mistyped.namespace]);
+    binding.sweep();
+
+    source.patch(json!({"data": {"mistyped.json": null}}));
+    binding.wait_synced(1);
+    assert_eq!(fate(&delivered), Owned);
+
+    binding.delete();
+    binding.wait_gone();
+    assert_eq!(fate(&delivered), Gone);
 }

@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    DEPLOYMENT, JOB, annotated, completed, copy_of, deliver, file, job, manifest, providers, publish, spec,
-    workload,
+    JOB, annotated, completed, copy_of, deliver, file, job, manifest, providers, publish, spec, workload,
 };
-use crate::harness::{CRD, Object, Verb, World, merged};
+use crate::harness::{CRD, DEPLOYMENT, Object, Verb, World, merged};
 
 fn forced(manifest: Value) -> Value {
     annotated(manifest, "bindery.dev/force", "true")

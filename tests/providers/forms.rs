@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    assert_copies, connect_both, create, create_for, delivery, enrol, listing, offer_both, selecting, sized,
-    wait_providers,
+    assert_copies, connect_both, create_for, delivery, enrol, listing, offer_both, selecting, wait_providers,
 };
-use crate::harness::{Object, World, merged};
+use crate::harness::{Object, World, create, merged, sized};
 
 #[test]
 fn labelled_secrets_come_and_go_as_providers_at_run_time() {

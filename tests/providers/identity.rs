@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    CLUSTER_ID, PLACED_ON, assert_copies, create, delivery, enrol, entry, listing, offer_both, selecting,
-    sized, wait_providers,
+    CLUSTER_ID, PLACED_ON, assert_copies, create_for, delivery, enrol, entry, listing, offer_both, selecting,
+    wait_providers,
 };
-use crate::harness::{Action, Object, World, merged};
+use crate::harness::{Action, Object, World, create, merged, sized};
 
 /// kustomize's secretGenerator gives the Secret a new name whenever its content changes.
 #[test]
@@ -169,4 +169,29 @@ fn a_second_way_to_one_cluster_and_the_consumer_itself_are_refused_as_providers(
     object.patch(sized(3));
     assert_eq!(copy.wait_field("/spec/size", 3)["metadata"]["uid"], uid);
     binding.wait_synced(1);
+}
+
+#[test]
+fn a_provider_whose_id_was_declared_drains_after_a_restart_without_a_right_to_kube_system() {
+    let w = World::new();
+    offer_both(&w);
+    let proxy = w.proxy(&w.west);
+    proxy.set_rule(|request| Action::status(403).when(request.path.ends_with("/namespaces/kube-system")));
+    w.connect("east", &w.east.kubeconfig());
+    w.connect("west", &proxy.kubeconfig());
+    let providers = [entry("east"), merged(entry("west"), json!({"clusterID": w.west.id}))];
+    let binding = w.bind("main", listing(&w, &[], json!({"providers": providers})));
+    let (object, copy) = (create_for(&w, "a", "west"), w.widget(&w.west, "a"));
+    binding.wait_synced(1);
+
+    w.bind("main", listing(&w, &["east"], json!({})));
+    wait_providers(&binding, &[("east", "Connected"), ("west", "Draining")]);
+    w.controller().restart();
+    object.patch(sized(2));
+    copy.wait_field("/spec/size", 2);
+
+    object.delete();
+    object.wait_gone();
+    assert_copies(&w, &[], &[]);
+    wait_providers(&binding, &[("east", "Connected")]);
 }

@@ -5,10 +5,10 @@ use std::{thread::sleep, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
-    CLUSTER_ID, PLACED_ON, PROBLEM, assert_copies, bind_both, create, create_for, delivery, listing,
-    offer_both, sized, wait_providers,
+    CLUSTER_ID, PLACED_ON, assert_copies, bind_both, create_for, delivery, listing, offer_both,
+    wait_providers,
 };
-use crate::harness::{Action, CRD, Object, World, retry};
+use crate::harness::{Action, CRD, Object, PROBLEM, World, create, retry, sized};
 
 #[test]
 fn an_edited_annotation_is_reported_and_moves_nothing() {

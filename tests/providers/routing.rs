@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    CLUSTER_ID, PLACED_ON, PROBLEM, assert_copies, bind_both, connect_both, create, create_for, listing,
-    offer_both, sized, wait_providers,
+    CLUSTER_ID, PLACED_ON, assert_copies, bind_both, connect_both, create_for, listing, offer_both,
+    wait_providers,
 };
-use crate::harness::{Action, Crd, World, assert_mentions};
+use crate::harness::{Action, Crd, PROBLEM, World, assert_mentions, create, sized};
 
 #[test]
 fn an_object_goes_to_the_provider_that_it_names_and_else_to_the_default() {

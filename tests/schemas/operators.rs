@@ -3,10 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{installed, string};
-use crate::{
-    harness::{Crd, Verb, World, assert_mentions, assert_no_writes, settle},
-    providers::sized,
-};
+use crate::harness::{Crd, Verb, World, assert_mentions, assert_no_writes, settle, sized};
 
 /// Client-side apply keeps the whole object in an annotation, and annotations may hold this much.
 const ANNOTATION_LIMIT: usize = 256 * 1024;

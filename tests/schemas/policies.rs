@@ -3,10 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{declaration, installed, string, with_policy};
-use crate::{
-    harness::{Action, World, merged},
-    providers::{create, sized},
-};
+use crate::harness::{Action, World, create, merged, sized};
 
 #[test]
 fn follow_takes_a_new_field_at_once_and_holds_back_a_removal_while_objects_exist() {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{declaration, installed, string};
 use crate::{
-    harness::{SECRET, World, assert_mentions, merged},
-    providers::{CLUSTER_ID, PROBLEM, assert_copies, connect_both, create_for, listing, sized},
+    harness::{PROBLEM, SECRET, World, assert_mentions, merged, sized},
+    providers::{CLUSTER_ID, assert_copies, connect_both, create_for, listing},
 };
 
 #[test]

@@ -4,10 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
 use super::{installed, string};
-use crate::{
-    harness::{Action, CRD, Cluster, Crd, Object, Proxy, Verb, World, condition},
-    providers::sized,
-};
+use crate::harness::{Action, CRD, Cluster, Crd, Object, Proxy, Verb, World, condition, sized};
 
 /// Widgets as `v1beta1` and `v1`, which is stored.
 fn two_versions(w: &World) -> Crd {

@@ -6,10 +6,7 @@ use bindery_api::markers::short_hash;
 use serde_json::{Value, json};
 
 use super::{covered, namespace_selector};
-use crate::{
-    harness::{Crd, Object, SECRET, World, eventually, merged},
-    providers::{PROBLEM, sized},
-};
+use crate::harness::{Crd, Object, PROBLEM, SECRET, World, eventually, merged, sized};
 
 #[test]
 fn namespaces_and_cluster_scoped_names_are_mapped_and_overlong_ones_stay_apart() {

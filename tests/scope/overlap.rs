@@ -5,8 +5,8 @@ use std::{thread::sleep, time::Duration};
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Object, World, assert_mentions},
-    providers::{PROBLEM, assert_copies, connect_both, create, create_for, offer_both},
+    harness::{Object, PROBLEM, World, assert_mentions, create},
+    providers::{assert_copies, connect_both, create_for, offer_both},
 };
 
 /// The Binding `main` to east, and a younger one to west whose name sorts first.

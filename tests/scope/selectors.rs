@@ -3,10 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{covered, namespace_selector};
-use crate::{
-    harness::{CRD, Crd, World, rule},
-    providers::{create, sized},
-};
+use crate::harness::{CRD, Crd, Site, World, create, merged, rule, sized};
 
 #[test]
 fn a_namespace_is_covered_while_it_matches_and_its_placed_objects_for_good() {
@@ -125,4 +122,19 @@ fn a_resource_that_moves_from_the_list_to_a_selector_keeps_its_copies_while_the_
     binding.patch(json!({"spec": {"resourceSelector": mended}}));
     object.patch(sized(2));
     assert_eq!(copy.wait_field("/spec/size", 2)["metadata"]["uid"], uid);
+}
+
+#[test]
+fn a_selector_that_the_api_server_lets_through_is_named_with_its_fault() {
+    let w = World::new();
+    let selector = json!({"matchExpressions": [{"key": "tier", "operator": "Near", "values": ["gold"]}]});
+    for (field, changes) in [
+        ("providerSelector", json!({"kubeconfigSecretRef": null})),
+        ("namespaceSelector", json!({})),
+        ("resourceSelector", json!({"resources": null})),
+    ] {
+        let site = Site::new(&w, field);
+        let spec = merged(site.spec(changes), json!({field: selector}));
+        w.bind_in(&site.ns, "main", spec).wait_message("Ready", "InvalidSelector", &[field, "NotIn"]);
+    }
 }

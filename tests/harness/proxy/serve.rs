@@ -133,11 +133,6 @@ async fn forward(request: &Request, target: &str, shared: &Shared) -> io::Result
     for name in HOP_BY_HOP {
         outgoing.headers_mut().remove(name);
     }
-    if request.token == shared.front.kubeconfig().token {
-        outgoing
-            .headers_mut()
-            .insert(header::AUTHORIZATION, format!("Bearer {}", admin.token).parse().unwrap());
-    }
     let mut response = upstream.client.request(outgoing).await.map_err(io::Error::other)?;
     for name in HOP_BY_HOP {
         response.headers_mut().remove(name);

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::{Member, bind_fleet, deliver, memberships, wait_delivered};
 use crate::{
     google::Google,
     harness::{Object, World, assert_no_writes, merged, settle},
-    members::{Member, bind_fleet, deliver, memberships, wait_delivered},
 };
 
 fn install(w: &World, version: &str) -> Object {

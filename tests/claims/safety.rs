@@ -2,13 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{Action, CRD, Object, World, merged},
-    site::{
-        DELETION_POLICY,
-        Fate::{Gone, Owned, Released},
-        Site, all_rights, fate, wait_fate,
-    },
+use crate::harness::{
+    Action, CRD, DELETION_POLICY,
+    Fate::{Gone, Owned, Released},
+    Object, Site, World, all_rights, fate, merged, wait_fate,
 };
 
 #[test]

@@ -1,13 +1,10 @@
 //! A Binding in a namespace of its own, so that one test can hold a table of them side by side.
 
-// As in the harness, helpers take what `json!` makes by value.
-#![allow(clippy::needless_pass_by_value)]
-
 use std::fmt::Display;
 
 use serde_json::{Value, json};
 
-use crate::harness::{
+use super::{
     Account, BINDING, CONFIG_MAP, CRD, Cluster, Crd, Object, SECRET, World, condition, eventually, merged,
     rule,
 };

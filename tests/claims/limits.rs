@@ -2,12 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    harness::{Object, World, eventually},
-    site::{
-        Fate::{Gone, Owned, Released},
-        POLICIES, Site, fate, wait_fate,
-    },
+use crate::harness::{
+    Fate::{Gone, Owned, Released},
+    Object, POLICIES, Site, World, eventually, fate, wait_fate,
 };
 
 fn named_claims() -> Value {

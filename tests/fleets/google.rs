@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::{Member, bind_fleet, deliver, memberships, wait_delivered};
 use crate::{
     google::{Google, PROD, TEST, error},
     harness::{Action, SECRET, World, assert_mentions, assert_no_writes, eventually, settle},
-    members::{Member, bind_fleet, deliver, memberships, wait_delivered},
 };
 
 #[test]

@@ -1,8 +1,13 @@
-//! What the tests of both sources share: handles on a FleetSync's members, and a Binding for a whole fleet.
+//! FleetSyncs, and what their tests share: handles on members, and a Binding for a whole fleet.
 
 use serde_json::{Value, json};
 
 use crate::harness::{FLEET_MEMBERSHIP, Object, World, retry};
+
+mod cluster_api;
+mod credentials;
+mod google;
+mod removal;
 
 pub struct Member {
     pub membership: Object,

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
+use super::Member;
 use crate::{
     google::{AUDIENCE, Google, PROD, READER, error, key_file},
     harness::{FLEET_SYNC, Object, World, assert_mentions, eventually, merged},
-    members::Member,
 };
 
 #[track_caller]

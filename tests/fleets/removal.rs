@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::{Member, memberships};
 use crate::{
     google::{Google, PROD, TEST, error},
     harness::{Action, World, condition, eventually},
-    members::{Member, memberships},
 };
 
 const MISSING_SINCE: &str = "/status/missingSince";

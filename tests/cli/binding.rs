@@ -1,14 +1,11 @@
 //! Making a Binding: `export` and `consumers` on the provider, `bind` on the consumer.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::harness::{BINDING, Crd, NAMESPACE, Verb, World, assert_mentions, condition, eventually};
-
-pub fn documents(text: &str) -> Vec<Value> {
-    serde_yaml::Deserializer::from_str(text).map(|document| Value::deserialize(document).unwrap()).collect()
-}
+use crate::harness::{
+    BINDING, Crd, NAMESPACE, Verb, World, assert_mentions, condition, documents, eventually,
+};
 
 fn kubeconfig_in(secret: &Value) -> Value {
     serde_yaml::from_slice(&BASE64_STANDARD.decode(secret["data"]["kubeconfig"].as_str().unwrap()).unwrap())

@@ -2,12 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    cli_binding::documents,
-    harness::{CRD, NAMESPACE, World, assert_mentions, bindery, command, eventually, repository, run},
+use crate::harness::{
+    CRD, DEPLOYMENT, NAMESPACE, World, assert_mentions, bindery, command, documents, eventually, repository,
+    run,
 };
-
-const DEPLOYMENT: &str = "apps/v1/Deployment";
 
 fn sorted(text: &str) -> Vec<Value> {
     let mut objects = documents(text);
@@ -131,9 +129,7 @@ fn install_keeps_replicas_and_memory_and_never_widens_narrowed_rights() {
     const MEMORY: &str = "/spec/template/spec/containers/0/resources/limits/memory";
     let w = World::with_private_consumer();
     let install = || w.cli(&w.consumer, &["install", "-n", "bindery-system"]);
-    let apply = |overlay: &str| {
-        w.consumer.kubectl(&["apply", "-k", &repository(&format!("config/overlays/{overlay}"))]).ok()
-    };
+    let apply = |overlay: &str| w.consumer.install_kustomization(&format!("config/overlays/{overlay}"));
     let deployment = w.consumer.object(DEPLOYMENT, "bindery-system", "bindery");
     let role = w.consumer.object("rbac.authorization.k8s.io/v1/ClusterRole", "", "bindery-bound-resources");
 

@@ -1,0 +1,7 @@
+//! The commands.
+
+mod binding;
+mod inspection;
+mod install;
+mod lifecycle;
+mod usage;
