@@ -181,18 +181,18 @@ impl Change {
 
     fn parse(line: &str) -> Result<Self, Cause> {
         #[derive(Deserialize)]
-        struct Event<'a> {
+        struct Event<'a, T> {
             r#type: &'a str,
-            #[serde(borrow)]
-            object: &'a RawValue,
+            object: T,
         }
-        let event: Event<'_> = serde_json::from_str(line).map_err(|_| Cause::Unreadable)?;
-        let object = || serde_json::from_str::<Object>(event.object.get()).map_err(|_| Cause::Unreadable);
-        match event.r#type {
-            "ADDED" | "MODIFIED" => object().map(Self::Present),
-            "DELETED" => object().map(Self::Left),
-            "BOOKMARK" => object().map(|object| Self::Bookmark(object.metadata.resource_version)),
-            _ => Err(serde_json::from_str(event.object.get()).map_or(Cause::Unreadable, Cause::Status)),
+        match serde_json::from_str::<Event<'_, Object>>(line) {
+            Ok(Event { r#type: "ADDED" | "MODIFIED", object }) => Ok(Self::Present(object)),
+            Ok(Event { r#type: "DELETED", object }) => Ok(Self::Left(object)),
+            Ok(Event { r#type: "BOOKMARK", object }) => Ok(Self::Bookmark(object.metadata.resource_version)),
+            _ => match serde_json::from_str(line) {
+                Ok(Event { r#type: "ERROR", object }) => Err(Cause::Status(object)),
+                _ => Err(Cause::Unreadable),
+            },
         }
     }
 }
@@ -255,5 +255,40 @@ impl Session {
             let change = line.and_then(|line| Change::parse(&line));
             change.map_err(|cause| Error { cause: session.blot(cause), ..failure.clone() })
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_event_is_a_change_an_error_or_unreadable() {
+        let object = json!({"metadata": {"resourceVersion": "7"}, "spec": {"size": 1}});
+        let expired = json!({"kind": "Status", "code": 410});
+        for (type_, object, expected) in [
+            ("ADDED", &object, r#"present 7 {"spec":{"size":1}}"#),
+            ("MODIFIED", &object, r#"present 7 {"spec":{"size":1}}"#),
+            ("DELETED", &object, "left 7"),
+            ("BOOKMARK", &object, "bookmark 7"),
+            ("ERROR", &expired, "error 410"),
+            ("ERROR", &json!({"metadata": {}, "code": 500}), "error 500"),
+            ("DELETED", &expired, "unreadable"),
+            ("MOVED", &object, "unreadable"),
+        ] {
+            let line = json!({"type": type_, "object": object}).to_string();
+            let seen = match Change::parse(&line) {
+                Ok(Change::Present(object)) => {
+                    format!("present {} {}", object.metadata.resource_version, json!(object.body))
+                }
+                Ok(change @ Change::Left(_)) => format!("left {}", change.cursor()),
+                Ok(Change::Bookmark(cursor)) => format!("bookmark {cursor}"),
+                Err(Cause::Status(status)) => format!("error {}", status.code),
+                Err(_) => "unreadable".to_owned(),
+            };
+            assert_eq!(seen, expected, "{line}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use bindery_api::{
     binding::DeletionPolicy,
@@ -8,17 +8,48 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
     jiff::Timestamp,
 };
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{self, MapAccess, Visitor},
+};
 use serde_json::{Map, Value, json, value::RawValue};
 
 use super::Place;
 
 /// Any object. A metadata-only reply has no more in its body than `apiVersion` and `kind`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Object {
     pub metadata: Meta,
-    #[serde(flatten)]
     pub body: Map<String, Value>,
+}
+
+/// By hand, since `#[serde(flatten)]` builds every body twice.
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(ObjectVisitor)
+    }
+}
+
+struct ObjectVisitor;
+
+impl<'de> Visitor<'de> for ObjectVisitor {
+    type Value = Object;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object with metadata")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Object, A::Error> {
+        let (mut metadata, mut body) = (None, Map::new());
+        while let Some(name) = fields.next_key::<String>()? {
+            if name == "metadata" {
+                metadata = Some(fields.next_value()?);
+            } else {
+                body.insert(name, fields.next_value()?);
+            }
+        }
+        Ok(Object { metadata: metadata.ok_or_else(|| de::Error::missing_field("metadata"))?, body })
+    }
 }
 
 /// The metadata that bindery reads.
