@@ -20,6 +20,8 @@ use crate::{
 
 const TWINS: Kind = Kind { api_version: "raw.example.com/v1", ..WIDGETS };
 pub const FINALIZER: &str = "example.com/raw";
+/// Even, and enough that noise seldom picks the slower protocol, which would flatter the controller.
+const TUNING_ROUNDS: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Tuning {
@@ -143,10 +145,10 @@ async fn tune(access: &Access, concurrencies: [usize; 3], writes: u32) -> Result
         rewrite(&raw, concurrencies.into_iter().max().unwrap_or(1), writes).await?;
         trials.push((raw, concurrencies.map(|concurrency| (Tuning { http2, concurrency }, 0.0_f64))));
     }
-    for _ in 0..2 {
+    for _ in 0..TUNING_ROUNDS {
         for (raw, rates) in &mut trials {
             for (tuning, rate) in &mut *rates {
-                *rate += rewrite(raw, tuning.concurrency, writes).await? / 2.0;
+                *rate += rewrite(raw, tuning.concurrency, writes).await? / f64::from(TUNING_ROUNDS);
             }
             rates.reverse();
         }

@@ -57,8 +57,15 @@ pub async fn memory(bench: &Bench, dir: &Path) -> Result<()> {
     stage.drain(before, count).await?;
     sweep(stage.consumer.objects(BINDINGS, NAMESPACE), BINDING).await?;
     expect_statuses(&stage).await?;
+    let detail =
+        format!("{:.1} MiB in sync, status and a sweep; then deletion", stage.controller.peak_mebibytes()?);
+    let before = stage.writes().await?;
+    delete_all(stage.sources(), count).await?;
+    stage.drain(before, count * 2).await?;
+    expect_count(stage.sources(), 0).await?;
+    expect_count(stage.copies(), 0).await?;
     let (work, peak) = (format!("Peak memory, {count} objects"), stage.controller.peak_mebibytes()?);
-    bench.report.add(&work, peak, AtMost(120.0, Unit::Mebibytes), "in sync, status and a sweep");
+    bench.report.add(&work, peak, AtMost(120.0, Unit::Mebibytes), &detail);
     Ok(())
 }
 
