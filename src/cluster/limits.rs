@@ -128,9 +128,38 @@ impl Budget {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use futures::future::join_all;
 
     use super::*;
+
+    /// The overall bound is the process's, so the tests that pass it take turns.
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+    /// Sends 100 requests at once to each server, each through limits of its own, as separate passes do.
+    async fn most_in_flight(servers: u32) -> u32 {
+        let (running, most) = (Cell::new(0), Cell::new(0));
+        let request = async |server: u32| {
+            let work = async {
+                running.set(running.get() + 1);
+                most.set(most.get().max(running.get()));
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                running.set(running.get() - 1);
+            };
+            ServerLimits::of(&format!("https://{server}.example.com").parse().unwrap()).admit(work).await;
+        };
+        join_all((0..servers * 100).map(|index| request(index % servers))).await;
+        most.get()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_in_flight_are_bounded_for_each_server_and_overall() {
+        let _turn = TURN.lock().await;
+        for (servers, most) in [(1, 64), (2, 128), (5, 256)] {
+            assert_eq!(most_in_flight(servers).await, most, "{servers} servers");
+        }
+    }
 
     async fn requests_in_a_minute(servers: &[&str]) -> usize {
         let end = Instant::now() + Duration::from_mins(1);
@@ -148,6 +177,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn members_of_one_fleet_share_the_gateways_quota_and_other_servers_are_exempt() {
+        let _turn = TURN.lock().await;
         let fleet = [
             "https://connectgateway.googleapis.com/v1/projects/1/locations/global/memberships/a",
             "https://us-east1-connectgateway.googleapis.com/v1/projects/1/locations/us-east1/gkeMemberships/b",
