@@ -6,7 +6,7 @@ use crate::{
     harness::{
         DELETION_POLICY,
         Fate::{Gone, Owned, Released},
-        Site, World, create, fate, sized, throughout, wait_fate,
+        Object, Proxy, Site, World, create, fate, sized, throughout, wait_fate,
     },
     providers::{CLUSTER_ID, PLACED_ON, assert_copies, enrol, offer_both, selecting},
 };
@@ -86,14 +86,10 @@ fn a_provider_that_is_gone_for_good_blocks_deletions_until_orphan_lets_go() {
     site.secret(&w.consumer, "east").wait_field("/metadata/finalizers", Value::Null);
 }
 
-#[test]
-fn a_copy_that_was_orphaned_during_an_outage_is_not_deleted_as_a_stray_afterwards() {
-    const NOTE: &str = "/status/providers/0/unreachedOrphans";
-    let w = World::new();
-    let proxy = w.proxy(&w.east);
+/// Under `Delete`, lets the Widget `db` go while `proxy` refuses. Returns the Binding and the copy on east.
+fn orphan_during_an_outage(w: &World, proxy: &Proxy) -> (Object, Object) {
     let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({"deletionPolicy": "Delete"}));
-    let (object, copy) = (w.widget(&w.consumer, "db"), w.widget(&w.east, "db"));
-    object.apply(json!({"spec": {"size": 1}}));
+    let object = create(w, "db");
     binding.wait_synced(1);
     proxy.refuse();
     binding.wait_reason("Connected", "Unreachable");
@@ -101,6 +97,15 @@ fn a_copy_that_was_orphaned_during_an_outage_is_not_deleted_as_a_stray_afterward
     object.annotate(DELETION_POLICY, "Orphan");
     object.delete();
     object.wait_gone();
+    (binding, w.widget(&w.east, "db"))
+}
+
+#[test]
+fn a_copy_that_was_orphaned_during_an_outage_is_not_deleted_as_a_stray_afterwards() {
+    const NOTE: &str = "/status/providers/0/unreachedOrphans";
+    let w = World::new();
+    let proxy = w.proxy(&w.east);
+    let (binding, copy) = orphan_during_an_outage(&w, &proxy);
     assert_eq!(binding.field(NOTE), true, "it is stored before the object is let go");
     w.controller().kill();
     proxy.heal();
@@ -120,15 +125,7 @@ fn a_copy_that_was_orphaned_on_a_lost_provider_survives_a_move_to_another_and_ba
     let w = World::new();
     w.offer(&w.west);
     let proxy = w.proxy(&w.east);
-    let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({"deletionPolicy": "Delete"}));
-    let (object, copy) = (w.widget(&w.consumer, "db"), w.widget(&w.east, "db"));
-    object.apply(json!({"spec": {"size": 1}}));
-    binding.wait_synced(1);
-    proxy.refuse();
-    binding.wait_reason("Connected", "Unreachable");
-    object.annotate(DELETION_POLICY, "Orphan");
-    object.delete();
-    object.wait_gone();
+    let (binding, copy) = orphan_during_an_outage(&w, &proxy);
 
     for provider in [&w.west, &w.east] {
         w.connect("east", &provider.kubeconfig()).annotate(CLUSTER_ID, provider.id.as_str());

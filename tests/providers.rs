@@ -12,6 +12,7 @@ mod routing;
 /// On a bound object it names a provider; on a kubeconfig Secret it declares an ID.
 pub const CLUSTER_ID: &str = "provider.kube-bind.io/cluster-id";
 pub const PLACED_ON: &str = "/metadata/labels/bindery.dev~1placed-on";
+
 /// An entry of `providers` that is named after its Secret.
 pub fn entry(name: &str) -> Value {
     json!({"name": name, "kubeconfigSecretRef": {"name": name}})

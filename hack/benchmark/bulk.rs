@@ -61,9 +61,7 @@ pub async fn memory(bench: &Bench, dir: &Path) -> Result<()> {
         format!("{:.1} MiB in sync, status and a sweep; then deletion", stage.controller.peak_mebibytes()?);
     let before = stage.writes().await?;
     delete_all(stage.sources(), count).await?;
-    stage.drain(before, count * 2).await?;
-    expect_count(stage.sources(), 0).await?;
-    expect_count(stage.copies(), 0).await?;
+    drain_deletions(&stage, before, count).await?;
     let (work, peak) = (format!("Peak memory, {count} objects"), stage.controller.peak_mebibytes()?);
     bench.report.add(&work, peak, AtMost(120.0, Unit::Mebibytes), &detail);
     Ok(())
@@ -114,11 +112,17 @@ async fn deletion(
     delete_all(stage.sources(), bench.objects).await?;
     let before = stage.time(baseline.clean_up(first)).await?;
     stage.controller.resume()?;
-    let phase = stage.drain(writes, bench.objects * 2).await?;
-    expect_count(stage.sources(), 0).await?;
-    expect_count(stage.copies(), 0).await?;
+    let phase = drain_deletions(stage, writes, bench.objects).await?;
     let after = stage.time(baseline.clean_up(second)).await?;
     bench.report.add_bulk("Deletion", bench.objects, &phase, &[before, after], LEAST_SHARE);
+    Ok(phase)
+}
+
+/// Times the controller until all `count` objects are gone, on both sides.
+async fn drain_deletions(stage: &Stage, writes_before: u32, count: u32) -> Result<Phase> {
+    let phase = stage.drain(writes_before, count * 2).await?;
+    expect_count(stage.sources(), 0).await?;
+    expect_count(stage.copies(), 0).await?;
     Ok(phase)
 }
 

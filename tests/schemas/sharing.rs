@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{declaration, installed, string};
 use crate::{
-    harness::{PROBLEM, SECRET, World, assert_mentions, merged, sized},
+    harness::{Object, PROBLEM, SECRET, World, assert_mentions, merged, sized},
     providers::{CLUSTER_ID, assert_copies, connect_both, create_for, listing},
 };
 
@@ -47,11 +47,8 @@ fn the_first_provider_defines_the_schema_and_another_takes_what_it_can_hold_unch
     binding.wait_synced(4);
 }
 
-#[test]
-fn one_binding_defines_a_shared_crd_and_the_other_compares_until_it_is_alone() {
-    let w = World::new();
-    let first = w.bind_widgets(json!({"deletionPolicy": "Delete"}));
-    let before = installed(&w).read();
+/// A Binding in another namespace to west, whose Widgets have a `shape` that the installed CRD lacks.
+fn bind_another_schema(w: &World) -> Object {
     w.west.install(w.widget_crd().with_field("shape", string()));
     let team = w.consumer.namespace(&format!("{}-team", w.ns)).name;
     w.consumer
@@ -59,8 +56,18 @@ fn one_binding_defines_a_shared_crd_and_the_other_compares_until_it_is_alone() {
         .apply_data(json!({"kubeconfig": w.west.kubeconfig().to_string()}));
     let second = w.bind_in(&team, "second", w.widget_spec(json!({"kubeconfigSecretRef": {"name": "west"}})));
     second.wait_message("SchemaSynced", "SchemaMismatch", &[".spec.shape"]);
+    second
+}
 
-    let [object, copy] = [&w.consumer, &w.west].map(|cluster| cluster.object(&w.widget_kind, &team, "a"));
+#[test]
+fn one_binding_defines_a_shared_crd_and_the_other_compares_until_it_is_alone() {
+    let w = World::new();
+    let first = w.bind_widgets(json!({"deletionPolicy": "Delete"}));
+    let before = installed(&w).read();
+    let second = bind_another_schema(&w);
+
+    let [object, copy] =
+        [&w.consumer, &w.west].map(|cluster| cluster.object(&w.widget_kind, &second.namespace, "a"));
     object.apply(sized(1));
     copy.wait_exists();
     first.sweep();
@@ -81,13 +88,7 @@ fn a_binding_that_has_let_a_resource_go_defines_its_crd_no_longer_though_it_has_
     let w = World::new();
     let selector = json!({"matchLabels": {"never": w.id}});
     let first = w.bind_widgets(json!({"resourceSelector": selector}));
-    w.west.install(w.widget_crd().with_field("shape", string()));
-    let team = w.consumer.namespace(&format!("{}-team", w.ns)).name;
-    w.consumer
-        .object(SECRET, &team, "west")
-        .apply_data(json!({"kubeconfig": w.west.kubeconfig().to_string()}));
-    let second = w.bind_in(&team, "second", w.widget_spec(json!({"kubeconfigSecretRef": {"name": "west"}})));
-    second.wait_message("SchemaSynced", "SchemaMismatch", &[".spec.shape"]);
+    let second = bind_another_schema(&w);
 
     first.patch(json!({"spec": {"resources": null}}));
     first.wait_field("/status/inventory", Value::Null);

@@ -88,7 +88,11 @@ impl Link {
         let mut standing = self.standing.lock();
         let standing = Arc::make_mut(&mut standing);
         // The note of orphans is about a cluster, which may come back.
-        standing.id.iter().filter(|_| standing.unreached_orphans).for_each(|id| self.board.note_unlinked(id));
+        if standing.unreached_orphans
+            && let Some(former) = &standing.id
+        {
+            self.board.note_unlinked(former);
+        }
         let replaced = standing.id.replace(id.to_owned()).filter(|_| !standing.selected);
         standing.former_ids.extend(replaced.into_iter().chain(known.former_ids.iter().cloned()));
         standing.former_ids.retain(|former| former != id);

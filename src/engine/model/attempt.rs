@@ -1,7 +1,10 @@
 //! One reconcile, a round at a time. It stands in for `reconcile`, `execute` and the rule for bound objects.
 
 use bindery_api::{
-    Reason, binding::ConflictPolicy, binding::DeletionPolicy, markers::DELETION_POLICY, status::Flow,
+    Reason,
+    binding::{ConflictPolicy, DeletionPolicy},
+    markers::DELETION_POLICY,
+    status::Flow,
 };
 
 use super::{

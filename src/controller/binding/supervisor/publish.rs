@@ -155,7 +155,7 @@ impl Supervisor {
 
     fn measure(&mut self, status: &BindingStatus, reports: &[Report]) {
         let objects = status.objects.unwrap_or_default();
-        let providers = reports.iter().filter(|report| report.has_provider).map(|report| &report.standing);
+        let providers = status::providers(reports).map(|report| &report.standing);
         self.gauges.set(&Reading {
             ready: status.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True"),
             queue_depth: reports.iter().map(|report| report.tally.queue_depth).sum(),
