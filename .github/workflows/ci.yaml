@@ -21,6 +21,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The upgrade test builds the last release.
+          fetch-depth: 0
       # Pinned, since each new clippy brings new warnings and warnings are denied.
       - run: |
           rustup toolchain install 1.95.0 --profile minimal --component rustfmt,clippy

@@ -35,9 +35,9 @@ static PATH: LazyLock<String> = LazyLock::new(|| {
     format!("{}:{}", String::from_utf8(tools.stdout).unwrap().trim(), env::var("PATH").unwrap())
 });
 
-/// The absolute path of a file in the repository.
+/// The absolute path of a file in the repository. One that is absolute already stays as it is.
 pub fn repository(path: &str) -> String {
-    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path).display().to_string()
 }
 
 /// A command that finds kubectl and helm, and has no way to the developer's own clusters.
@@ -52,9 +52,16 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// The binary under test.
+/// The binary under test: this build's, unless `BINDERY_UNDER_TEST` names another.
 pub fn bindery() -> Command {
-    command(env!("CARGO_BIN_EXE_bindery"))
+    command(env::var("BINDERY_UNDER_TEST").unwrap_or_else(|_| env!("CARGO_BIN_EXE_bindery").to_owned()))
+}
+
+/// The path of a file of version 0.1.0: `bindery` or `crd`.
+pub fn released(name: &str) -> String {
+    let built = Command::new(repository("hack/released")).stderr(Stdio::inherit()).output().unwrap();
+    assert!(built.status.success(), "hack/released failed");
+    format!("{}/{name}", String::from_utf8(built.stdout).unwrap().trim())
 }
 
 /// One of the example programs.

@@ -2,6 +2,7 @@
 
 use std::{
     path::PathBuf,
+    process::Command,
     sync::{Arc, LazyLock},
 };
 
@@ -39,17 +40,35 @@ pub struct Servers {
 
 impl Servers {
     pub fn up<const N: usize>(names: [&str; N], private: bool) -> [Cluster; N] {
+        Self::up_with(names, private, "")
+    }
+
+    /// Private clusters that log every write in `<name>.audit`.
+    pub fn audited<const N: usize>(names: [&str; N]) -> [Cluster; N] {
+        let policy = repository("tests/fixtures/audit-policy.yaml");
+        Self::up_with(
+            names,
+            true,
+            &format!("--audit-policy-file={policy} --audit-log-path={{dir}}/{{name}}.audit"),
+        )
+    }
+
+    fn up_with<const N: usize>(names: [&str; N], private: bool, flags: &str) -> [Cluster; N] {
         let dir = tempfile::Builder::new().prefix("clusters-").tempdir_in(env!("CARGO_TARGET_TMPDIR"));
         let servers = Arc::new(Self { dir: dir.unwrap().keep(), private });
-        servers.script("up", &names).ok();
+        run(servers.command("up", &names).env("CLUSTERS_APISERVER_FLAGS", flags), "").ok();
         names.map(|name| Cluster::attach(&servers, name))
     }
 
     pub fn script(&self, action: &str, arguments: &[&str]) -> Output {
+        run(&mut self.command(action, arguments), "")
+    }
+
+    fn command(&self, action: &str, arguments: &[&str]) -> Command {
         let mut script = command(repository("hack/clusters"));
         script.arg(action).arg(&self.dir).args(arguments);
         script.env("CLUSTERS_PARENT", std::process::id().to_string()).env("CLUSTERS_FAST", "1");
-        run(&mut script, "")
+        script
     }
 }
 

@@ -15,9 +15,9 @@ use super::{
     cluster::Cluster,
     crd::Crd,
     object::{BINDING, CONFIG_MAP, CRD, FLEET_SYNC, Object, SECRET, merged},
-    process::{Output, Process, bindery, run},
+    process::{Output, Process, bindery, command, released, run},
     proxy::Proxy,
-    servers::{MANAGED, SHARED},
+    servers::{MANAGED, SHARED, Servers},
 };
 
 mod ending;
@@ -61,25 +61,38 @@ impl World {
 
     /// The shared clusters, and no controller until [`World::start`].
     pub fn idle() -> Self {
-        Self::on(&SHARED[0], &SHARED[1])
+        Self::on(SHARED.each_ref())
     }
 
     /// Like [`World::idle`], where the consumer and east delete namespaces, collect garbage and aggregate
     /// ClusterRoles. A namespace takes over 5 s to go, and an owner of a new kind is noticed after up to 30 s.
     pub fn managed() -> Self {
-        Self::on(&MANAGED[0], &MANAGED[1])
+        Self::on([&MANAGED[0], &MANAGED[1], &SHARED[2]])
     }
 
     /// Like [`World::idle`], with a private consumer that has nothing installed, not even our CRDs.
     pub fn with_private_consumer() -> Self {
-        Self::on(&Cluster::private(), &SHARED[1])
+        Self::on([&Cluster::private(), &SHARED[1], &SHARED[2]])
     }
 
-    fn on(consumer: &Cluster, east: &Cluster) -> Self {
+    /// Like [`World::with_private_consumer`], with the CRDs of version 0.1.0 installed.
+    pub fn with_released_crds() -> Self {
+        let world = Self::with_private_consumer();
+        world.consumer.install_kustomization(&released("crd"));
+        world
+    }
+
+    /// Like [`World::idle`], on three private clusters that keep an audit log.
+    pub fn audited() -> Self {
+        let clusters = Servers::audited(["consumer", "east", "west"]);
+        clusters[0].install_bindery_crds();
+        Self::on(clusters.each_ref())
+    }
+
+    fn on([consumer, east, west]: [&Cluster; 3]) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(0);
         let id = format!("t{:03}", NEXT.fetch_add(1, Ordering::Relaxed));
         let group = format!("{id}.example.com");
-        let west = &SHARED[2];
         for cluster in [consumer, east, west] {
             cluster.namespace(&id);
         }
@@ -102,6 +115,10 @@ impl World {
     /// `bindery controller` with `flags`, each apart from its value. Those that are not given are: the
     /// consumer's admin, a free port, a poll window of 2 s, and the shard `test=<id>` on a shared consumer.
     pub fn controller_command(&self, flags: &[&str]) -> Command {
+        self.as_controller(bindery(), flags)
+    }
+
+    fn as_controller(&self, mut command: Command, flags: &[&str]) -> Command {
         let mut defaults = vec![
             ("--kubeconfig", self.consumer.kubeconfig_path()),
             ("--listen", "127.0.0.1:0".to_owned()),
@@ -110,7 +127,6 @@ impl World {
         if !self.consumer.servers.private {
             defaults.push(("--shard-selector", format!("test={}", self.id)));
         }
-        let mut command = bindery();
         command.arg("controller").args(flags).env("RUST_LOG", "bindery=debug");
         for (flag, value) in defaults {
             if !flags.contains(&flag) {
@@ -123,7 +139,18 @@ impl World {
     /// Starts one more controller, and waits until it is ready.
     #[track_caller]
     pub fn start(&self, flags: &[&str]) -> Process {
-        let controller = self.spawn(self.controller_command(flags));
+        self.start_command(self.controller_command(flags))
+    }
+
+    /// Starts the controller of version 0.1.0.
+    #[track_caller]
+    pub fn start_released(&self) -> Process {
+        self.start_command(self.as_controller(command(released("bindery")), &[]))
+    }
+
+    #[track_caller]
+    fn start_command(&self, command: Command) -> Process {
+        let controller = self.spawn(command);
         *self.controller.lock() = Some(controller.clone());
         controller.wait_ready();
         controller
