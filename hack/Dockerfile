@@ -1,6 +1,6 @@
 # From the root of the checkout:
 #
-#   docker build -f hack/Dockerfile -t registry.example.com/bindery:0.1.0 .
+#   docker build -f hack/Dockerfile -t registry.example.com/bindery:0.2.0 .
 #
 # No image is published, and this file has not been built yet.
 FROM docker.io/library/rust:1.95-bookworm AS build

@@ -73,7 +73,7 @@ enum Command {
     Suspend(suspend::Args),
     /// End the pause of a Binding
     Resume(resume::Args),
-    /// List and delete the copies that have lost their source
+    /// List and delete copies: strays, released ones, or those whose removal is held up
     Prune(prune::Args),
     /// Delete a Binding, after showing what its policy deletes and keeps
     Unbind(unbind::Args),

@@ -7,6 +7,7 @@
 mod cli;
 mod cluster;
 mod controller;
+mod decide;
 mod engine;
 mod library;
 mod source;

@@ -14,34 +14,34 @@ mod limits;
 mod safety;
 
 /// A claim of Secrets, after the merge patch `what`.
-fn export(what: Value) -> Value {
+pub fn export(what: Value) -> Value {
     merged(json!({"resource": "secrets", "direction": "ToProvider"}), what)
 }
 
 /// A claim of Secrets, after the merge patch `what`.
-fn import(what: Value) -> Value {
+pub fn import(what: Value) -> Value {
     merged(json!({"resource": "secrets", "direction": "FromProvider"}), what)
 }
 
 /// The change to a spec that gives it these claims.
-fn claiming(claims: &[Value]) -> Value {
+pub fn claiming(claims: &[Value]) -> Value {
     json!({"permissionClaims": claims, "interval": "1h"})
 }
 
-fn reference(w: &World, path: &str) -> Value {
+pub fn reference(w: &World, path: &str) -> Value {
     json!({"resource": w.widgets, "jsonPath": path})
 }
 
 /// The selector for what [`share`] has labelled.
-fn shared() -> Value {
+pub fn shared() -> Value {
     json!({"matchLabels": {"shared": "true"}})
 }
 
 #[track_caller]
-fn share(object: &Object) {
+pub fn share(object: &Object) {
     object.label("shared", "true");
 }
 
-fn password(value: &str) -> Value {
+pub fn password(value: &str) -> Value {
     json!({"password": value})
 }

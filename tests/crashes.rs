@@ -62,7 +62,7 @@ impl Step {
             Self::Unbind => json!({
                 "binding": null,
                 "consumer": ["db 1", "db-connection released"],
-                "east": ["db 1 released", "password released"],
+                "east": ["db 1 released", "password released", "delivered released"],
             }),
         }
     }

@@ -44,9 +44,9 @@ fn unbinding_follows_the_policy_and_a_renamed_binding_takes_back_what_was_releas
     for site in &sites {
         site.binding.delete();
     }
-    for (site, (kept, manifest)) in sites.iter().zip([(Released, Gone), (Gone, Gone), (Released, Released)]) {
+    for (site, kept) in sites.iter().zip([Released, Gone, Released]) {
         site.binding.wait_gone();
-        assert_eq!(site.fates(), [kept, kept, kept, manifest], "{}", site.ns);
+        assert_eq!(site.fates(), [kept; 4], "{}", site.ns);
         assert_eq!(named_copies(site).each_ref().map(fate), [kept; 2], "{}", site.ns);
         assert_unmarked(&site.widget(&w.consumer, "db"));
         assert_unmarked(&site.secret(&w.consumer, "password"));
@@ -59,7 +59,7 @@ fn unbinding_follows_the_policy_and_a_renamed_binding_takes_back_what_was_releas
         binding.wait_synced(6);
     }
     assert_eq!([protect.fates(), orphan.fates()], [[Owned; 4]; 2]);
-    assert_eq!(protect.uids()[..3], protected[..3]);
+    assert_eq!(protect.uids(), protected);
     assert_eq!(orphan.uids(), orphaned);
 }
 
@@ -68,7 +68,7 @@ fn a_resource_that_leaves_the_spec_is_unbound_with_the_claims_that_it_refers_to(
     let w = World::new();
     let sites = a_site_for_each_policy(&w);
     for site in &sites {
-        site.binding.patch(json!({"spec": {"resources": null}}));
+        site.binding.patch(json!({"spec": {"resources": null, "permissionClaims": null}}));
     }
 
     for (site, kept) in sites.iter().zip([Released, Gone, Released]) {
@@ -151,7 +151,7 @@ fn wait_west_has_left(w: &World, site: &Site<'_>) -> Object {
 }
 
 #[test]
-fn a_provider_that_is_taken_out_of_the_list_loses_its_manifests_unless_orphan() {
+fn a_provider_that_is_taken_out_of_the_list_loses_its_manifests_only_under_delete() {
     let w = World::new();
     let entry = |name: &str| json!({"name": name, "kubeconfigSecretRef": {"name": name}});
     let sites = deliver_to_both(&w, &json!({"providers": [entry("east"), entry("west")]}));
@@ -159,7 +159,7 @@ fn a_provider_that_is_taken_out_of_the_list_loses_its_manifests_unless_orphan() 
         site.binding.patch(json!({"spec": {"providers": [entry("east")]}}));
     }
 
-    for (site, expected) in sites.iter().zip([Gone, Gone, Released]) {
+    for (site, expected) in sites.iter().zip([Released, Gone, Released]) {
         assert_eq!(fate(&wait_west_has_left(&w, site)), expected, "{}", site.ns);
         site.secret(&w.consumer, "west").wait_field("/metadata/finalizers", Value::Null);
     }
@@ -173,8 +173,8 @@ fn a_selected_provider_loses_its_manifests_only_if_its_secret_remains_and_the_po
         site.secret(&w.consumer, "west").label("fleet", Value::Null);
     }
 
-    for (site, kept) in sites.iter().zip([true, false, true]) {
-        assert_eq!(wait_west_has_left(&w, site).exists(), kept, "{}", site.ns);
+    for (site, expected) in sites.iter().zip([Released, Gone, Released]) {
+        assert_eq!(fate(&wait_west_has_left(&w, site)), expected, "{}", site.ns);
     }
 
     for site in &sites {

@@ -16,7 +16,7 @@ use crate::harness::{Cluster, Verb, bindery, repository, run};
 fn pages() -> Vec<PathBuf> {
     let manual = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
     let manual = manual.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    manual.chain([PathBuf::from(repository("README.md"))]).collect()
+    manual.chain(["README.md", "CHANGELOG.md"].map(|name| PathBuf::from(repository(name)))).collect()
 }
 
 fn page(name: &str) -> String {

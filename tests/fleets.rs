@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{FLEET_MEMBERSHIP, Object, World, retry};
 
-mod cluster_api;
+pub mod cluster_api;
 mod credentials;
 mod google;
 mod removal;

@@ -18,12 +18,12 @@ mod syntax;
 const JOB: &str = "batch/v1/Job";
 
 /// A manifest without a namespace. `kind` is `<apiVersion>/<Kind>`.
-fn manifest(kind: &str, name: &str, body: Value) -> Value {
+pub fn manifest(kind: &str, name: &str, body: Value) -> Value {
     let (api_version, kind) = kind.rsplit_once('/').unwrap();
     merged(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}), body)
 }
 
-fn config_map(name: &str, value: &str) -> Value {
+pub fn config_map(name: &str, value: &str) -> Value {
     manifest("v1/ConfigMap", name, json!({"data": {"key": value}}))
 }
 
@@ -32,12 +32,12 @@ fn pod_spec(image: &str) -> Value {
 }
 
 /// A Deployment or one of its like, whose pods have the label `app`.
-fn workload(kind: &str, name: &str, app: &str) -> Value {
+pub fn workload(kind: &str, name: &str, app: &str) -> Value {
     let template = json!({"metadata": {"labels": {"app": app}}, "spec": pod_spec("app:1")});
     manifest(kind, name, json!({"spec": {"selector": {"matchLabels": {"app": app}}, "template": template}}))
 }
 
-fn deployment(name: &str, replicas: i64) -> Value {
+pub fn deployment(name: &str, replicas: i64) -> Value {
     merged(workload(DEPLOYMENT, name, name), json!({"spec": {"replicas": replicas}}))
 }
 
@@ -46,12 +46,12 @@ fn job(name: &str, image: &str) -> Value {
     manifest(JOB, name, json!({"spec": {"template": {"spec": pod}}}))
 }
 
-fn annotated(manifest: Value, key: &str, value: &str) -> Value {
+pub fn annotated(manifest: Value, key: &str, value: &str) -> Value {
     merged(manifest, json!({"metadata": {"annotations": {key: value}}}))
 }
 
 /// One file with a document for each manifest.
-fn file(manifests: &[Value]) -> String {
+pub fn file(manifests: &[Value]) -> String {
     manifests
         .iter()
         .map(|manifest| serde_yaml::to_string(manifest).unwrap())
@@ -60,13 +60,13 @@ fn file(manifests: &[Value]) -> String {
 }
 
 /// Makes these all that the ConfigMap `manifests` holds.
-fn publish(w: &World, manifests: &[Value]) {
+pub fn publish(w: &World, manifests: &[Value]) {
     w.config_map(&w.consumer, "manifests").apply_data(json!({"all.yaml": file(manifests)}));
 }
 
 /// The spec that delivers the ConfigMap `manifests` through the Secret `east`, after the merge patch `changes`.
 /// Its interval is so long that no test passes by waiting for it.
-fn spec(changes: Value) -> Value {
+pub fn spec(changes: Value) -> Value {
     let usual = json!({
         "kubeconfigSecretRef": {"name": "east"},
         "manifests": [{"configMapRef": {"name": "manifests"}}],
@@ -76,14 +76,14 @@ fn spec(changes: Value) -> Value {
 }
 
 /// The change to [`spec`] that names several providers, each with a Secret of its name.
-fn providers(names: &[&str]) -> Value {
+pub fn providers(names: &[&str]) -> Value {
     let entries: Vec<_> = names.iter().copied().map(entry).collect();
     json!({"kubeconfigSecretRef": null, "providers": entries})
 }
 
 /// The usual start: the Binding `main` has delivered these to east.
 #[track_caller]
-fn deliver(w: &World, manifests: &[Value]) -> Object {
+pub fn deliver(w: &World, manifests: &[Value]) -> Object {
     publish(w, manifests);
     w.connect("east", &w.east.kubeconfig());
     let binding = w.bind("main", spec(json!({})));
@@ -92,7 +92,7 @@ fn deliver(w: &World, manifests: &[Value]) -> Object {
 }
 
 /// A handle on the copy of a namespaced manifest.
-fn copy_of(w: &World, provider: &Cluster, manifest: &Value) -> Object {
+pub fn copy_of(w: &World, provider: &Cluster, manifest: &Value) -> Object {
     let text = |pointer: &str| manifest.pointer(pointer).and_then(Value::as_str).unwrap();
     provider.object(&format!("{}/{}", text("/apiVersion"), text("/kind")), &w.ns, text("/metadata/name"))
 }

@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use crate::harness::{
-    Fate::{Gone, Owned},
+    Fate::{Gone, Owned, Released},
     NAMESPACE, Site, World, all_rights, eventually, fate, merged, wait_fate,
 };
 
 #[test]
-fn a_bindings_namespace_goes_with_all_its_copies_even_if_its_account_loses_its_rights_first() {
+fn a_bindings_namespace_goes_with_its_objects_copies_even_if_its_account_loses_its_rights_first() {
     let w = World::managed();
     w.start(&[]);
     let plain = Site::new(&w, "plain").furnish(json!({}));
@@ -27,7 +27,7 @@ fn a_bindings_namespace_goes_with_all_its_copies_even_if_its_account_loses_its_r
     for (site, namespace) in sites.iter().zip(&namespaces) {
         site.binding.wait_gone();
         namespace.wait_gone();
-        assert_eq!(site.fates(), [Gone; 4], "{}", site.ns);
+        assert_eq!(site.fates(), [Gone, Gone, Gone, Released], "{}", site.ns);
         assert!(site.secret(&w.east, "db-connection").exists());
     }
 }

@@ -8,7 +8,7 @@ use crate::{
         Fate::{Gone, Owned, Released},
         Object, Proxy, Site, World, create, fate, sized, throughout, wait_fate,
     },
-    providers::{CLUSTER_ID, PLACED_ON, assert_copies, enrol, offer_both, selecting},
+    providers::{PLACED_ON, REPLACES, assert_copies, enrol, offer_both, selecting},
 };
 
 #[test]
@@ -127,8 +127,8 @@ fn a_copy_that_was_orphaned_on_a_lost_provider_survives_a_move_to_another_and_ba
     let proxy = w.proxy(&w.east);
     let (binding, copy) = orphan_during_an_outage(&w, &proxy);
 
-    for provider in [&w.west, &w.east] {
-        w.connect("east", &provider.kubeconfig()).annotate(CLUSTER_ID, provider.id.as_str());
+    for (provider, former) in [(&w.west, &w.east), (&w.east, &w.west)] {
+        w.connect("east", &provider.kubeconfig()).annotate(REPLACES, former.id.as_str());
         binding.wait_field("/status/providers/0/clusterID", provider.id.as_str());
         binding.sweep();
     }

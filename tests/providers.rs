@@ -6,11 +6,12 @@ use crate::harness::{Object, World, merged, sized};
 
 mod forms;
 mod identity;
-mod placement;
+pub mod placement;
 mod routing;
 
 /// On a bound object it names a provider; on a kubeconfig Secret it declares an ID.
 pub const CLUSTER_ID: &str = "provider.kube-bind.io/cluster-id";
+pub const REPLACES: &str = "bindery.dev/replaces";
 pub const PLACED_ON: &str = "/metadata/labels/bindery.dev~1placed-on";
 
 /// An entry of `providers` that is named after its Secret.

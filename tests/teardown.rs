@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use crate::harness::{
     CRD,
-    Fate::{Gone, Owned},
+    Fate::{Gone, Released},
     Site, World, throughout,
 };
 
 #[test]
-fn kubectl_delete_k_leaves_nothing_behind_in_any_order() {
+fn kubectl_delete_k_deletes_objects_with_their_claims_and_releases_manifests_in_any_order() {
     let w = World::new();
     // Each names the order of the Secrets and ConfigMaps, the Binding, and the object.
     let orders = ["sbo", "sob", "bso", "bos", "osb", "obs"];
@@ -35,10 +35,7 @@ fn kubectl_delete_k_leaves_nothing_behind_in_any_order() {
         object.wait_gone();
     }
     for site in &sites {
-        let [bound, exported, imported, delivered] = site.fates();
-        assert_eq!([bound, delivered], [Gone; 2], "{}", site.ns);
-        // Claims are pruned during the grace period. A controller that is starved for all of it releases them.
-        assert!(exported != Owned && imported != Owned, "{}", site.ns);
+        assert_eq!(site.fates(), [Gone, Gone, Gone, Released], "{}", site.ns);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{BINDING, Object, World, assert_mentions};
+use crate::harness::{BINDING, FLEET_SYNC, Object, World, assert_mentions, merged};
 
 #[track_caller]
 fn assert_refused(binding: &Object, spec: &Value, advice: &str) {
@@ -74,6 +74,43 @@ fn a_wrong_spec_is_refused_with_the_fix() {
         assert_refused(&binding, &w.widget_spec(changes), advice);
     }
     assert!(!binding.exists());
+}
+
+#[test]
+fn a_selector_that_can_never_be_valid_is_refused_wherever_it_stands() {
+    let w = World::idle();
+    let (binding, fleet) =
+        (w.consumer.object(BINDING, &w.ns, "main"), w.consumer.object(FLEET_SYNC, &w.ns, "main"));
+    let term = |key: &str, operator: &str, values: &[&str]| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
+    let places = |selector: &Value| {
+        let claim = json!({"resource": "secrets", "direction": "ToProvider", "selector": selector});
+        [
+            (&binding, w.widget_spec(json!({"kubeconfigSecretRef": null, "providerSelector": selector}))),
+            (&binding, w.widget_spec(json!({"namespaceSelector": selector}))),
+            (&binding, w.widget_spec(json!({"resourceSelector": selector}))),
+            (&binding, w.widget_spec(json!({"permissionClaims": [claim]}))),
+            (&fleet, json!({"clusterAPI": {}, "selector": selector})),
+        ]
+    };
+    for (selector, advice) in [
+        (term("env", "in", &["prod"]), "NotIn"),
+        (term("env", "In", &[]), "need values"),
+        (term("env", "Exists", &["prod"]), "take none"),
+        (term("env ", "In", &["prod"]), ".key"),
+        (term("env", "In", &["prod,dev"]), ".values"),
+        (json!({"matchLabels": {"env=prod": ""}}), "label key"),
+        (json!({"matchLabels": {"env": "prod eu"}}), "matchLabels.env"),
+    ] {
+        for (object, spec) in places(&selector) {
+            assert_refused(object, &spec, advice);
+        }
+    }
+    let valid =
+        merged(term("example.com/Tier_1", "NotIn", &["", "a.b"]), json!({"matchLabels": {"a.b/c": ""}}));
+    for (object, spec) in places(&valid) {
+        let reply = object.try_apply(json!({"spec": spec}));
+        assert!(reply.code < 300, "{}", reply.text);
+    }
 }
 
 #[test]

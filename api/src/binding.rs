@@ -57,6 +57,7 @@ pub struct BindingSpec {
 
     /// Every Secret in this namespace with these labels is a provider, named after the Secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::selector::schema")]
     pub provider_selector: Option<LabelSelector>,
 
     /// Name or ID of the provider for objects that name none.
@@ -71,10 +72,12 @@ pub struct BindingSpec {
 
     /// Also bind every CRD on a provider that has these labels.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::selector::schema")]
     pub resource_selector: Option<LabelSelector>,
 
     /// The namespaces that are covered. Unset: this one. Empty: all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::selector::schema")]
     pub namespace_selector: Option<LabelSelector>,
 
     /// Where copies go on a provider. Immutable.
@@ -250,10 +253,10 @@ pub enum ConflictPolicy {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)] //
 #[derive(strum::Display, strum::EnumString)]
 pub enum DeletionPolicy {
-    /// Delete a bound copy only when its object is deleted.
+    /// Delete a copy only when its source is removed.
     #[default]
     Protect,
-    /// Also delete copies at unbind, and strays.
+    /// Also delete copies at unbind, pruned volumes, and strays that are younger than the Binding.
     Delete,
     /// Never delete a bound copy.
     Orphan,

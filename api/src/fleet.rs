@@ -59,6 +59,7 @@ pub struct FleetSyncSpec {
 
     /// Only members with these labels. Unset: all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::selector::schema")]
     pub selector: Option<LabelSelector>,
 
     /// How often the inventory is read. Changes in this cluster do not wait for it.

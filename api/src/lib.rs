@@ -5,6 +5,7 @@ pub mod fleet;
 pub mod markers;
 mod period;
 mod reason;
+mod selector;
 pub mod status;
 
 pub use binding::{Binding, BindingSpec};

@@ -18,6 +18,14 @@ pub const OWNER: &str = "bindery.dev/owner";
 pub const COPY: &str = "bindery.dev/copy";
 /// Annotation on a copy: a digest of what was last applied.
 pub const DIGEST: &str = "bindery.dev/digest";
+/// Annotation on a claimed copy: what picked it, as `name`, `selector:<digest>` or `reference:<digest>`, with commas.
+pub const CLAIMED_BY: &str = "bindery.dev/claimed-by";
+/// Label on a released copy: the [`OWNER`] label that it had.
+pub const RELEASED_BY: &str = "bindery.dev/released-by";
+/// Annotation on a released copy that `Orphan` kept, with the value `"true"`.
+pub const ORPHANED: &str = "bindery.dev/orphaned";
+/// Label on a namespace that bindery created on a provider: the ID of the consumer.
+pub const CREATED_FOR: &str = "bindery.dev/created-for";
 
 /// Finalizer on a bound object, until its copy is gone.
 pub const SYNC_FINALIZER: &str = "bindery.dev/sync";
@@ -30,10 +38,14 @@ pub const PROBLEM: &str = "bindery.dev/problem";
 
 /// Annotation that users set. On a bound object it names a provider; on a kubeconfig Secret it declares an ID.
 pub const CLUSTER_ID: &str = "provider.kube-bind.io/cluster-id";
-/// Annotation that users set on a source or a copy: `Orphan`, or `Delete` on a Namespace or CRD.
+/// Annotation that users set on a source or a copy: `Orphan`, or `Delete` on a volume, Namespace or CRD.
 pub const DELETION_POLICY: &str = "bindery.dev/deletion-policy";
 /// Annotation that users set to `"true"` on a manifest, to have it re-created when an immutable field changes.
 pub const FORCE: &str = "bindery.dev/force";
+/// Annotation that users set to `"true"` on a local Secret or ConfigMap, to let an import take it over.
+pub const ADOPT: &str = "bindery.dev/adopt";
+/// Annotation that users set on a kubeconfig Secret: the ID of the cluster whose place the new one takes.
+pub const REPLACES: &str = "bindery.dev/replaces";
 /// Annotation that users change on a Binding or FleetSync, to start a sweep.
 pub const REQUESTED_AT: &str = "bindery.dev/requested-at";
 

@@ -81,7 +81,7 @@ pub enum Reason {
     Overlap,
     /// A source of manifests is missing, empty or unreadable.
     InvalidManifest,
-    /// A claim's JSONPath or selector cannot be read.
+    /// A claim's JSONPath or selector cannot be read, or it refers to a resource that is not bound.
     InvalidClaim,
     /// A selector in the spec cannot be read.
     InvalidSelector,
@@ -99,6 +99,14 @@ pub enum Reason {
     InvalidCredentials,
     /// A fleet's inventory could be read only in part.
     PartialInventory,
+    /// A claimed object that a bound one refers to cannot cross.
+    ClaimBlocked,
+    /// Pruning or unbinding has waited for more than 5 minutes.
+    RemovalBlocked,
+    /// Copies were released or deleted, because the Binding or a part of its spec has gone.
+    Unbound,
+    /// Another cluster has taken the place of a provider.
+    ClusterReplaced,
 }
 
 impl Reason {
@@ -123,6 +131,7 @@ impl Reason {
                 | Self::InvalidSelector
                 | Self::ClaimRefused
                 | Self::InvalidCredentials
+                | Self::RemovalBlocked
         )
     }
 }

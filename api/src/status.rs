@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +51,12 @@ pub struct BindingStatus {
     /// The types that may have copies. Each is recorded before its first write, so that none is lost.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inventory: Vec<InventoryEntry>,
+    /// The parts of the inventory that each provider has allowed, and so may have copies in. Unset: all of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<Vec<Allowed>>,
+    /// Since when something has been waiting to be pruned or unbound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_since: Option<Time>,
 }
 
 pub(crate) fn unobserved() -> i64 {
@@ -72,6 +78,8 @@ impl Default for BindingStatus {
             problems: Vec::new(),
             clashes: Vec::new(),
             inventory: Vec::new(),
+            allowed: None,
+            pending_since: None,
         }
     }
 }
@@ -107,7 +115,7 @@ pub struct ProviderStatus {
     /// Whether providerSelector found it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub selected: bool,
-    /// The clusters that it was declared to replace. Their objects are re-created on it.
+    /// The clusters that it has replaced. Their objects are re-created on it.
     #[serde(default, rename = "formerIDs", skip_serializing_if = "Vec::is_empty")]
     pub former_ids: Vec<String>,
     /// An orphaned object was let go without reaching its copy. No stray here is deleted until none is left.
@@ -239,4 +247,23 @@ impl InventoryEntry {
     pub fn same_type(&self, other: &Self) -> bool {
         (self.flow, &self.group, &self.kind) == (other.flow, &other.group, &other.kind)
     }
+}
+
+/// Providers that have allowed the same places.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Allowed {
+    /// Their IDs.
+    #[serde(rename = "clusterIDs")]
+    pub cluster_ids: BTreeSet<String>,
+    /// What they have allowed.
+    pub places: Vec<AllowedPlaces>,
+}
+
+/// Types that were allowed in the same namespaces.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct AllowedPlaces {
+    /// Entries of the inventory, as flow/plural.group.
+    pub types: BTreeSet<String>,
+    /// As in the inventory. The empty name stands for the whole cluster.
+    pub namespaces: BTreeSet<String>,
 }

@@ -2,6 +2,6 @@ apiVersion: v2
 name: bindery
 description: Use APIs that are operated in other Kubernetes clusters, and deliver manifests to fleets
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 keywords: [multi-cluster, controller]

@@ -27,7 +27,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: controller
-          image: bindery:0.1.0
+          image: bindery:0.2.0
           args:
             - controller
             - --namespace=$(POD_NAMESPACE)

@@ -51,8 +51,6 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     let kinds = terms.kinds(&provider).await?;
     kubeconfig.warn_if_local("put another address in the provider's kubeconfig");
 
-    // The ID is declared only on request. A declared one overrides the pin, so a second run with the wrong
-    // context would re-create every object on that cluster.
     let bundle = |namespace: &str| terms.bundle(namespace, &args.spec(), &text, args.cluster_id.as_deref());
     if args.export {
         let namespace = match &target.namespace {

@@ -28,6 +28,7 @@ impl Entry {
             action: match change.effect {
                 Effect::Create => "create",
                 Effect::Update => "update",
+                Effect::Replace => "replace",
                 Effect::Status => "status",
                 Effect::Delete => "delete",
                 Effect::Release => "release",

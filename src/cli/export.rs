@@ -152,7 +152,7 @@ impl Grant {
             let feed = Feed::new(&kind, "").labelled(format!("{EXPORT}={}", self.label)).metadata();
             for Object { metadata, .. } in session.list_all::<Object>(&feed).await? {
                 if !wanted.contains(&(kind.clone(), metadata.place())) {
-                    session.delete(&kind, &metadata.place(), &metadata.version()).await?;
+                    session.delete_own(&kind, &metadata.place(), Some(&metadata.version())).await?;
                     output::done(format!("deleted {} {}", kind.name, metadata.place()));
                 }
             }

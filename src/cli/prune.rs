@@ -4,15 +4,26 @@ use super::{
     changes,
     confirm::Consent,
     output::{self, Format},
-    target::{Target, Trust, command_for, object_name},
+    target::{Cluster, Target, Trust, command_for, object_name},
 };
 use crate::controller::Scenario;
+
+mod released;
+mod search;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The Binding
     #[arg(value_parser = object_name)]
     name: String,
+    /// Instead of strays: the copies that the Binding has released. It need not exist any more
+    #[arg(long)]
+    released: bool,
+    /// Instead of strays: the copies whose pruning or unbinding is waiting for something
+    #[arg(long, conflicts_with = "released")]
+    pending: bool,
+    #[command(flatten)]
+    choice: released::Choice,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -23,39 +34,56 @@ pub struct Args {
 
 pub async fn run(args: Args, target: &Target) -> Result<()> {
     let cluster = target.open().await?;
+    if args.released {
+        Box::pin(released::run(&args, &cluster)).await
+    } else if args.pending {
+        Box::pin(by_plan(&args, &cluster, Scenario::Pending, ["pending copy", "pending copies"])).await
+    } else {
+        Box::pin(by_plan(&args, &cluster, Scenario::Strays, ["stray", "strays"])).await
+    }
+}
+
+/// Lists what the planner would remove, and has it plan again for those that are confirmed.
+async fn by_plan(args: &Args, cluster: &Cluster, scenario: Scenario, [one, many]: [&str; 2]) -> Result<()> {
     let (binding, place) = (cluster.binding(&args.name).await?, cluster.place(&args.name));
-    let inspector = args.trust.inspector(&cluster, &binding);
-    let found = Box::pin(inspector.rehearse(Scenario::Strays)).await?;
-    let strays = changes::entries(&found.changes);
-    args.format.print(&strays, || changes::table(&strays))?;
+    let inspector = args.trust.inspector(cluster, &binding);
+    let found = Box::pin(inspector.rehearse(scenario)).await?;
+    let listed = changes::entries(&found.changes);
+    args.format.print(&listed, || changes::table(&listed))?;
     changes::warn_of(&found.problems);
 
     let check = command_for("check", &place);
-    let amount = |number| output::count(number, "stray", "strays");
-    if strays.is_empty() {
+    let amount = |number| output::count(number, one, many);
+    if listed.is_empty() {
         if found.complete {
-            output::done(format!("Binding {place} has no strays"));
+            output::done(format!("Binding {place} has no {many}"));
         }
     } else if args
         .consent
-        .given(&format!("Delete {}, and the data in them, for good?", amount(strays.len())))?
+        .given(&format!("Remove {}? What is deleted is lost for good.", amount(listed.len())))?
     {
-        let pruned = Box::pin(inspector.prune(&found.changes)).await?;
-        changes::warn_of(&pruned.problems);
-        output::done(format!("deleted {}", amount(pruned.changes.len())));
-        ensure!(
-            pruned.complete && pruned.problems.is_empty(),
-            "some strays could not be deleted; run {check}"
-        );
-        let deleted = changes::entries(&pruned.changes);
-        for spared in strays.iter().filter(|stray| deleted.binary_search(stray).is_err()) {
+        let pruned = Box::pin(inspector.carry_out(scenario, &found.changes)).await?;
+        let removed = changes::entries(&pruned.changes);
+        let deleted = removed.iter().filter(|entry| entry.action == "delete").count();
+        let released = removed.len() - deleted;
+        let rest = if released > 0 { format!(", and released {released}") } else { String::new() };
+        output::done(format!("deleted {}{rest}", amount(deleted)));
+        for left in listed.iter().filter(|entry| removed.binary_search(entry).is_err()) {
+            let failed = pruned
+                .problems
+                .iter()
+                .any(|problem| (&problem.resource, &problem.name) == (&left.resource, &left.name));
+            if failed || !pruned.complete {
+                changes::warn_of(&pruned.problems);
+            }
+            ensure!(pruned.complete && !failed, "some {many} could not be removed; run {check}");
             output::note(format!(
-                "{} {} is no longer a stray, and was left alone.",
-                spared.resource,
-                spared.place()
+                "{} {} is no longer a {one}, and was left alone.",
+                left.resource,
+                left.place()
             ));
         }
     }
-    ensure!(found.complete, "not everything could be read, so there may be more strays; run {check}");
+    ensure!(found.complete, "not everything could be read, so there may be more {many}; run {check}");
     Ok(())
 }

@@ -53,10 +53,12 @@ impl Cluster {
         Place::new(&self.namespace, name)
     }
 
+    pub async fn find_binding(&self, name: &str) -> Result<Option<Binding>> {
+        self.session.get(&Kind::of::<Binding>(), &self.place(name)).await.map_err(not_installed)
+    }
+
     pub async fn binding(&self, name: &str) -> Result<Binding> {
-        let found =
-            self.session.get(&Kind::of::<Binding>(), &self.place(name)).await.map_err(not_installed)?;
-        found.ok_or_else(|| {
+        self.find_binding(name).await?.ok_or_else(|| {
             anyhow!("there is no Binding {}; `{} status -A` lists all", self.place(name), program())
         })
     }
@@ -100,13 +102,16 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn inspector(&self, cluster: &Cluster, binding: &Binding) -> Inspector {
-        let allowances = Allowances {
+    pub fn allowances(&self) -> Allowances {
+        Allowances {
             exec: self.allow_exec.clone(),
             insecure_tls: self.allow_insecure_tls,
             ..Allowances::default()
-        };
-        Inspector::new(&cluster.session, binding, allowances)
+        }
+    }
+
+    pub fn inspector(&self, cluster: &Cluster, binding: &Binding) -> Inspector {
+        Inspector::new(&cluster.session, binding, self.allowances())
     }
 }
 

@@ -62,8 +62,8 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
 fn consequences(policy: DeletionPolicy) -> &'static str {
     match policy {
         DeletionPolicy::Protect => {
-            "It deletes: delivered manifests.\n\
-             It keeps: bound and claimed copies (released), and this cluster's objects, CRDs and kubeconfigs."
+            "It deletes: only copies whose source has been removed.\n\
+             It keeps: all other copies and manifests (released), and this cluster's objects, CRDs and kubeconfigs."
         }
         DeletionPolicy::Delete => {
             "It deletes: bound and claimed copies, delivered manifests, and its CRDs if unused.\n\
@@ -119,7 +119,7 @@ async fn delete(cluster: &Cluster, found: &Binding, agreed: &Binding) -> Result<
             resource_version: live.metadata.resource_version.unwrap_or_default().into(),
         };
         let written = if live.spec.deletion_policy == policy {
-            cluster.session.delete(&kind, &place, &version).await.map(|_| true)
+            cluster.session.delete_own(&kind, &place, Some(&version)).await.map(|_| true)
         } else {
             let patch = json!({
                 "metadata": { "resourceVersion": version.resource_version },

@@ -125,7 +125,7 @@ async fn find_resources(session: &Session) -> Result<Vec<Victim>> {
 
 async fn delete_all(session: &Session, victims: &[Victim]) -> Result<()> {
     for (kind, place) in victims {
-        if session.delete_own(kind, place).await? {
+        if session.delete_own(kind, place, None).await? {
             output::done(format!("deleted {} {place}", kind.name));
         }
     }

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use bindery_api::{Reason, binding::KubeconfigSecretRef, markers::CLUSTER_ID};
+use bindery_api::{
+    Reason,
+    binding::KubeconfigSecretRef,
+    markers::{CLUSTER_ID, REPLACES},
+};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{
@@ -32,8 +36,8 @@ pub struct Connection {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
     pub id: String,
-    /// Whether a user said that it is this cluster, which overrides a pin.
-    pub declared: bool,
+    /// The cluster whose place it takes, if a user has said so.
+    pub replaces: Option<String>,
 }
 
 impl Connector {
@@ -54,9 +58,9 @@ impl Connector {
             .open(&secret, reference)
             .await
             .map_err(|problem| problem.about(format!("Secret {place}")))?;
-        let annotated =
-            secret.metadata.annotations.as_ref().and_then(|annotations| annotations.get(CLUSTER_ID));
-        let identity = identify(&session, declared.or(annotated.map(|id| id.trim()))).await?;
+        let annotation = |name| Some(secret.metadata.annotations.as_ref()?.get(name)?.trim());
+        let id = identify(&session, declared.or(annotation(CLUSTER_ID))).await?;
+        let identity = Identity { id, replaces: annotation(REPLACES).map(str::to_owned) };
         Ok(Connection { session, identity })
     }
 
@@ -80,7 +84,7 @@ impl Session {
     }
 }
 
-async fn identify(session: &Session, declared: Option<&str>) -> Result<Identity, Problem> {
+async fn identify(session: &Session, declared: Option<&str>) -> Result<String, Problem> {
     if declared.is_some_and(|id| !is_label_value(id)) {
         let message =
             format!("the annotation {CLUSTER_ID} is not an ID; use the UID of the provider's kube-system");
@@ -93,10 +97,8 @@ async fn identify(session: &Session, declared: Option<&str>) -> Result<Identity,
                 "cluster {id} answers, but {declared} is declared; correct the kubeconfig or the declared ID"
             ),
         )),
-        (Ok(id), _) => Ok(Identity { id, declared: declared.is_some() }),
-        (Err(error), Some(id)) if error.is_forbidden() && error.status().is_some() => {
-            Ok(Identity { id: id.to_owned(), declared: true })
-        }
+        (Ok(id), _) => Ok(id),
+        (Err(error), Some(id)) if error.is_forbidden() && error.status().is_some() => Ok(id.to_owned()),
         (Err(error), None) if error.is_forbidden() => Err(error.problem().advising(&format!(
             "or declare the cluster's ID, in clusterID or the Secret's annotation {CLUSTER_ID}"
         ))),

@@ -2,7 +2,7 @@
 
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-    apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList},
+    apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList},
 };
 
 use super::{Error, Kind, Place, Session, kind::group_path};
@@ -12,6 +12,9 @@ use super::{Error, Kind, Place, Session, kind::group_path};
 pub struct Served {
     pub kind: Kind,
     pub has_status: bool,
+    pub short_names: Vec<String>,
+    /// Its objects can be listed and deleted.
+    pub is_stored: bool,
 }
 
 /// The kinds of one group and version. None if it is not served, which proves nothing about objects.
@@ -29,8 +32,19 @@ pub async fn kinds(session: &Session, group: &str, version: &str) -> Result<Vec<
             namespaced: resource.namespaced,
         },
         has_status: resources.iter().any(|other| other.name.strip_suffix("/status") == Some(&resource.name)),
+        short_names: resource.short_names.clone().unwrap_or_default(),
+        is_stored: ["list", "delete"].iter().all(|needed| resource.verbs.iter().any(|verb| verb == needed)),
     });
     Ok(served.collect())
+}
+
+/// Every group and version that is served, each group's in the server's order of preference.
+pub async fn group_versions(session: &Session) -> Result<Vec<(String, String)>, Error> {
+    let groups = session.get_path::<APIGroupList>("/apis").await?.groups;
+    let versions = groups.into_iter().flat_map(|APIGroup { name, versions, .. }| {
+        versions.into_iter().map(move |version| (name.clone(), version.version))
+    });
+    Ok(std::iter::once((String::new(), "v1".to_owned())).chain(versions).collect())
 }
 
 /// The first kind of a group that `wanted` accepts, in the server's order of preference.

@@ -12,6 +12,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use url::form_urlencoded::byte_serialize;
 
+use crate::decide::removal::Holds;
+
 /// A type of object, with what it takes to address it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
@@ -91,9 +93,8 @@ impl Kind {
         self.group == group && self.name == name
     }
 
-    /// Namespaces and CRDs: deleting one deletes other people's objects.
-    pub fn is_container(&self) -> bool {
-        self.is("", "Namespace") || self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    pub fn holds(&self) -> Holds {
+        Holds::of(&self.group, &self.name)
     }
 
     pub fn api_version(&self) -> String {

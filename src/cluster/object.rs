@@ -156,10 +156,13 @@ impl Meta {
         age.map_or(Duration::MAX, |age| age.try_into().unwrap_or_default())
     }
 
+    pub fn copy_marker(&self) -> Option<CopyMarker> {
+        CopyMarker::parse(self.annotation(markers::COPY)?)
+    }
+
     /// Whether it has the marker of something that a claim has imported, if only handed down from such.
     pub fn came_from_provider(&self) -> bool {
-        let marker = self.annotation(markers::COPY).and_then(CopyMarker::parse);
-        marker.is_some_and(|marker| marker.provider.is_some())
+        self.copy_marker().is_some_and(|marker| marker.provider.is_some())
     }
 
     /// The fields that we applied and nobody has taken since, as JSON text.
@@ -179,9 +182,13 @@ impl Meta {
         theirs.filter_map(|entry| entry.fields_v1.as_deref().map(RawValue::get))
     }
 
-    /// Whether anything that we wrote is still there, such as a status.
-    pub fn bears_our_writes(&self) -> bool {
-        self.managed_fields.iter().any(|entry| entry.manager == FIELD_MANAGER)
+    /// Whether it has a status that we brought down.
+    pub fn has_our_status(&self) -> bool {
+        let mut ours = self.managed_fields.iter().filter(|entry| entry.manager == FIELD_MANAGER);
+        ours.any(|entry| {
+            entry.subresource == "status"
+                || entry.fields_v1.as_ref().is_some_and(|fields| fields.get().contains("\"f:status\""))
+        })
     }
 
     /// Only what may wait in a queue. Other annotations can hold a whole body, a Secret's data too.
@@ -190,8 +197,12 @@ impl Meta {
         if self.annotations.is_empty() {
             self.annotations = BTreeMap::new();
         }
-        self.managed_fields = if self.bears_our_writes() {
-            vec![ManagedFields { manager: FIELD_MANAGER.into(), ..ManagedFields::default() }]
+        self.managed_fields = if self.has_our_status() {
+            vec![ManagedFields {
+                manager: FIELD_MANAGER.into(),
+                subresource: "status".into(),
+                ..ManagedFields::default()
+            }]
         } else {
             Vec::new()
         };

@@ -7,7 +7,10 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use kube::client::Body;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 use tower::{BoxError, ServiceExt};
@@ -18,7 +21,7 @@ use super::{
     limits::ServerLimits,
     transport::{self, Lifetime, Transport},
 };
-use crate::telemetry;
+use crate::{decide::removal::Deletion, telemetry};
 
 /// etcd stores 1.5 MiB an object by default. A page of a list that is larger is asked for again, in parts.
 pub(super) const LARGEST_REPLY: usize = 32 << 20;
@@ -54,6 +57,12 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn new(verb: &'static str, kind: &'a Kind, place: &'a Place, suffix: &str) -> Self {
         Self { verb, subject: Some((kind, place)), path: kind.path(place) + suffix, accept: JSON, body: None }
+    }
+
+    fn apply(kind: &'a Kind, place: &'a Place, options: &str, object: &impl Serialize) -> Self {
+        // An apply refuses unknown fields anyway. Validation would only parse the body a second time.
+        let query = format!("?fieldManager={FIELD_MANAGER}&force=true&fieldValidation=Ignore{options}");
+        Self::new("apply", kind, place, &query).sending("application/apply-patch+yaml", object)
     }
 
     fn sending(mut self, content_type: &'static str, body: &impl Serialize) -> Self {
@@ -150,10 +159,17 @@ impl Session {
         place: &Place,
         object: &impl Serialize,
     ) -> Result<T, Error> {
-        // An apply refuses unknown fields anyway. Validation would only parse the body a second time.
-        let query = format!("?fieldManager={FIELD_MANAGER}&force=true&fieldValidation=Ignore");
-        self.call(&Call::new("apply", kind, place, &query).sending("application/apply-patch+yaml", object))
-            .await
+        self.call(&Call::apply(kind, place, "", object)).await
+    }
+
+    /// Whether the server would take this apply.
+    pub async fn dry_run_apply(
+        &self,
+        kind: &Kind,
+        place: &Place,
+        object: &impl Serialize,
+    ) -> Result<(), Error> {
+        self.call::<IgnoredAny>(&Call::apply(kind, place, "&dryRun=All", object)).await.map(drop)
     }
 
     /// A JSON merge patch, or a JSON patch if `patch` is an array. `subresource` is empty, or such as `/status`.
@@ -181,28 +197,33 @@ impl Session {
         self.call(&Call::new("create", kind, place, suffix).sending(JSON, object)).await
     }
 
-    /// Deletes exactly this state of an object. Returns the object while finalizers hold it.
+    /// Deletes a copy. Returns it while finalizers hold it.
     pub async fn delete(
         &self,
         kind: &Kind,
         place: &Place,
-        version: &Version,
+        deletion: &Deletion,
     ) -> Result<Option<Object>, Error> {
-        let options = json!({
-            "preconditions": { "uid": version.uid, "resourceVersion": version.resource_version },
-            "propagationPolicy": "Background",
-        });
+        let options = json!({ "preconditions": deletion.preconditions(), "propagationPolicy": "Background" });
         let reply = self
             .optional::<Object>(Call::new("delete", kind, place, "").sending(JSON, &options), place)
             .await?;
         Ok(reply.filter(|object| object.metadata.deleting()))
     }
 
-    /// Deletes an object whose very name shows that it is ours. Returns whether there was one.
-    pub async fn delete_own(&self, kind: &Kind, place: &Place) -> Result<bool, Error> {
-        let reply =
-            self.optional::<serde::de::IgnoredAny>(Call::new("delete", kind, place, ""), place).await?;
-        Ok(reply.is_some())
+    /// Deletes a part of bindery itself, such as a Binding, a Lease or a role: never a copy. With `version`, it
+    /// must be in exactly that state. Returns whether it existed.
+    pub async fn delete_own(
+        &self,
+        kind: &Kind,
+        place: &Place,
+        version: Option<&Version>,
+    ) -> Result<bool, Error> {
+        let state =
+            version.map(|version| json!({ "uid": version.uid, "resourceVersion": version.resource_version }));
+        let options = json!({ "preconditions": state, "propagationPolicy": "Background" });
+        let call = Call::new("delete", kind, place, "").sending(JSON, &options);
+        Ok(self.optional::<IgnoredAny>(call, place).await?.is_some())
     }
 
     /// Replaces the status of this object, and never that of a successor with its name.

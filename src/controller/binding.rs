@@ -25,6 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::{inbox::Inbox, supervisor::Supervisor};
 use super::{
     Context, Keeper,
+    registry::Concerned,
     updates::{Update, updates},
 };
 use crate::cluster::{Place, Triggers};
@@ -74,17 +75,22 @@ pub(super) async fn run(context: &Arc<Context>, triggers: &Triggers, keeper: &Ke
 impl Shard<'_> {
     fn register(&self, update: &Update<Binding>) {
         let registry = &self.context.registry;
-        let concerned = match update {
-            Update::Set(place, binding) => registry.set(place, binding.as_ref()),
-            Update::Listed(places) => registry
-                .places()
-                .iter()
-                .filter(|place| !places.contains(place))
-                .flat_map(|place| registry.set(place, None))
-                .collect(),
-        };
-        for running in concerned.iter().filter_map(|place| self.running.get(place)) {
+        match update {
+            Update::Set(place, binding) => self.announce(place, &registry.set(place, binding.as_ref())),
+            Update::Listed(places) => {
+                for place in registry.places().iter().filter(|place| !places.contains(place)) {
+                    self.announce(place, &registry.set(place, None));
+                }
+            }
+        }
+    }
+
+    fn announce(&self, changed: &Place, concerned: &Concerned) {
+        for running in concerned.neighbours.iter().filter_map(|place| self.running.get(place)) {
             running.inbox.post(|mail| mail.neighbours = true);
+        }
+        for running in concerned.waiting.iter().filter_map(|place| self.running.get(place)) {
+            running.inbox.post(|mail| _ = mail.releasers.insert(changed.to_string()));
         }
     }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bindery_api::{
-    Binding,
+    Binding, Reason,
     binding::{Mapping, SchemaPolicy},
     status::Flow,
 };
@@ -36,6 +36,16 @@ struct Store {
     bindings: BTreeMap<Place, Arc<Binding>>,
     /// Those that can meet a Binding of another namespace.
     roaming: BTreeSet<Place>,
+    /// Those that report a conflict, and so may be waiting for another's copy.
+    waiting: BTreeSet<Place>,
+}
+
+/// Who should hear of a change to one Binding.
+#[derive(Default)]
+pub struct Concerned {
+    pub neighbours: BTreeSet<Place>,
+    /// Those that may be waiting for a copy which it has now let go of.
+    pub waiting: Vec<Place>,
 }
 
 pub fn place_of(binding: &Binding) -> Place {
@@ -107,15 +117,35 @@ fn footprint(binding: &Binding) -> impl PartialEq {
     )
 }
 
+fn is_waiting(binding: &Binding) -> bool {
+    let mut problems = binding.status.iter().flat_map(|status| &status.problems);
+    problems.any(|problem| problem.reason == <&str>::from(Reason::Conflict))
+}
+
+/// What changes when a Binding lets go of a copy.
+fn holdings(binding: &Binding) -> Option<impl PartialEq> {
+    let status = binding.status.as_ref()?;
+    Some((
+        status.observed_generation,
+        status.providers.len(),
+        status.objects.map(|objects| objects.total),
+        &status.pending_since,
+        &status.conditions,
+    ))
+}
+
 impl Registry {
-    /// Stores or forgets one Binding. Returns the Bindings that should look at their neighbours again.
-    pub fn set(&self, place: &Place, binding: Option<&Arc<Binding>>) -> BTreeSet<Place> {
+    /// Stores or forgets one Binding.
+    pub fn set(&self, place: &Place, binding: Option<&Arc<Binding>>) -> Concerned {
         let before = {
             let mut store = self.store.write();
-            if binding.is_some_and(|binding| roams(binding)) {
-                store.roaming.insert(place.clone());
-            } else {
-                store.roaming.remove(place);
+            let Store { roaming, waiting, .. } = &mut *store;
+            for (index, belongs) in [(roaming, roams as fn(&Binding) -> bool), (waiting, is_waiting)] {
+                if binding.is_some_and(|binding| belongs(binding)) {
+                    index.insert(place.clone());
+                } else {
+                    index.remove(place);
+                }
             }
             match binding.cloned() {
                 Some(binding) => store.bindings.insert(place.clone(), binding),
@@ -131,15 +161,18 @@ impl Registry {
         if before.as_deref().is_some_and(frees) {
             self.secrets_freed.notify_one();
         }
-        if before.as_deref().map(footprint) == binding.map(|binding| footprint(binding)) {
-            return BTreeSet::new();
+        let mut concerned = Concerned::default();
+        if before.as_deref().is_some_and(|before| Some(holdings(before)) != binding.map(|now| holdings(now)))
+        {
+            concerned
+                .waiting
+                .extend(self.store.read().waiting.iter().filter(|other| *other != place).cloned());
         }
-        before
-            .iter()
-            .chain(binding)
-            .flat_map(|state| self.neighbours(state))
-            .map(|other| place_of(&other))
-            .collect()
+        if before.as_deref().map(footprint) != binding.map(|binding| footprint(binding)) {
+            let neighbours = before.iter().chain(binding).flat_map(|state| self.neighbours(state));
+            concerned.neighbours.extend(neighbours.map(|other| place_of(&other)));
+        }
+        concerned
     }
 
     pub fn fill(&self, bindings: Vec<Binding>) {
@@ -219,6 +252,10 @@ impl Neighbours for Registry {
                 named.map_or_else(selected, |bound| bound.schema != SchemaPolicy::External)
             },
         )
+    }
+
+    fn in_namespace(&self, namespace: &str) -> Vec<Arc<Binding>> {
+        self.store.read().in_namespace(namespace).map(|(_, binding)| binding.clone()).collect()
     }
 
     fn claim_paths(&self, resource: &str) -> Vec<String> {

@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use bindery_api::markers::{self, short_hash};
+use bindery_api::{
+    binding::DeletionPolicy,
+    markers::{self, short_hash},
+};
 use serde_json::{Map, Value, json};
 
 use super::{Reference, StatusPlace, mirror::Mirror};
-use crate::cluster::{Kind, Meta, Object, Problem, Version};
+use crate::{
+    cluster::{Kind, Meta, Object, Problem, Version},
+    decide::removal::Cause,
+};
 
 /// What is known of a source.
 #[derive(Clone, Debug, Default)]
@@ -34,11 +40,13 @@ pub struct Desire {
     pub intent: Intent,
     /// The source, where it is a bound object that this link may write to.
     pub origin: Option<Origin>,
+    /// The source's annotation `bindery.dev/deletion-policy`, which may not have reached the copy.
+    pub annotation: Option<DeletionPolicy>,
 }
 
 impl From<Intent> for Desire {
     fn from(intent: Intent) -> Self {
-        Self { intent, origin: None }
+        Self { intent, origin: None, annotation: None }
     }
 }
 
@@ -47,25 +55,19 @@ pub enum Intent {
     /// The whole source must be read first.
     Unread,
     Keep(Wanted),
-    Remove(Removal),
+    Remove(Cause),
+    /// Nothing seems to want the copy. Why not is told from the copy itself.
+    Unwanted,
+    /// The copy stays as it is.
+    Spare,
+    /// The bound object has a released copy on the provider with this ID, and belongs there.
+    PlaceOn(String),
     /// Touch no copy, and say why.
     Hold(Problem),
     /// The source is another claim's copy. The text names that claim's Binding.
     Clash(String),
     /// It is none of this link's business.
     Ignore,
-}
-
-/// What becomes of a copy that is no longer wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Removal {
-    Delete,
-    /// It loses the owner label, and stays.
-    Release,
-    /// It stays ours, and is reported as a stray.
-    Report,
-    /// It stays ours, since something on the provider still refers to it.
-    Spare,
 }
 
 /// The copy that should exist.
@@ -101,6 +103,13 @@ impl Wanted {
         Self::written(kind, object)
     }
 
+    /// Adds an annotation of ours, so that a copy without it is out of date.
+    pub fn annotated(mut self, name: &str, value: &str) -> Self {
+        self.object.entry("metadata").or_insert(Value::Null)["annotations"][name] = value.into();
+        self.digest = short_hash(format!("{} {name} {value}", self.digest), 32);
+        self
+    }
+
     /// An object as somebody wrote it for the cluster that it goes to.
     pub fn written(kind: &Kind, mut object: Map<String, Value>) -> Self {
         let mut metadata = match object.remove("metadata") {
@@ -134,8 +143,11 @@ impl Wanted {
 }
 
 fn is_ours_or_kubectls(name: &str) -> bool {
-    use markers::{BINDING, COPY, DEFINED_BY, DIGEST, FORCE, OWNER, PLACED_ON, PROBLEM};
-    [BINDING, COPY, DEFINED_BY, DIGEST, FORCE, OWNER, PLACED_ON, PROBLEM].contains(&name)
+    use markers::{
+        BINDING, COPY, DEFINED_BY, DIGEST, FORCE, ORPHANED, OWNER, PLACED_ON, PROBLEM, RELEASED_BY,
+    };
+    [BINDING, COPY, DEFINED_BY, DIGEST, FORCE, ORPHANED, OWNER, PLACED_ON, PROBLEM, RELEASED_BY]
+        .contains(&name)
         || name == "kubectl.kubernetes.io/last-applied-configuration"
 }
 
@@ -197,8 +209,11 @@ impl Origin {
 }
 
 /// The patch that releases exactly this state of a copy.
-pub fn releasing(copy: &Version) -> Value {
-    copy.patch(json!({ "labels": { markers::OWNER: null } }))
+pub fn releasing(copy: &Version, owner_label: &str, orphaned: bool) -> Value {
+    copy.patch(json!({
+        "labels": { markers::OWNER: null, markers::RELEASED_BY: owner_label },
+        "annotations": { markers::ORPHANED: orphaned.then_some("true") },
+    }))
 }
 
 /// The patch that takes every mark of ours from exactly this state of a bound object.

@@ -66,6 +66,35 @@ pub fn owned_part(
     cut_map(Some(&Fields::parse(fields_v1)), object, Some(desired))
 }
 
+/// Takes from `desired` the fields that only others own. Applying the rest leaves their changes in place.
+pub fn drop_taken<'a>(fields_v1: &str, others: impl IntoIterator<Item = &'a str>, desired: &mut Value) {
+    let ours = Fields::parse(fields_v1);
+    for theirs in others {
+        drop_theirs(Some(&ours), &Fields::parse(theirs), desired);
+    }
+}
+
+fn drop_theirs(ours: Option<&Fields>, theirs: &Fields, desired: &mut Value) {
+    match desired {
+        Value::Object(map) => map.retain(|name, value| {
+            let Some(theirs) = theirs.field(name) else { return true };
+            let ours = ours.and_then(|ours| ours.field(name));
+            drop_theirs(ours, theirs, value);
+            ours.is_some() || !theirs.is_leaf()
+        }),
+        Value::Array(list) => {
+            let (ours, theirs) = (ours.map(Items::of), Items::of(theirs));
+            list.retain_mut(|item| {
+                let Some(theirs) = theirs.find(item) else { return true };
+                let ours = ours.as_ref().and_then(|ours| ours.find(item));
+                drop_theirs(ours, theirs, item);
+                ours.is_some()
+            });
+        }
+        _ => {}
+    }
+}
+
 /// Whether the server may accept this top-level field in an apply without recording it.
 fn is_read_only(name: &str, object: &Map<String, Value>) -> bool {
     let text = |field: &str| object.get(field).and_then(Value::as_str).unwrap_or_default();

@@ -1,9 +1,15 @@
 //! All links of one owner, and the little that they share.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use bindery_api::{
-    Reason,
+    BindingSpec, Reason,
     status::{Flow, InventoryEntry},
 };
 use futures::future::join_all;
@@ -14,11 +20,23 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Config, Key, Lane, Link, Recorder, Report, Standing, ledger::Entry, plan::Verdict, sweep};
+use super::{
+    Config, Lane, Link, Places, Recorder, Report, Standing, Tenure, ledger::Entry, plan::Verdict, sweep,
+};
 use crate::cluster::is_label_value;
+
+/// What unbinding has done since that was last announced.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Unbound {
+    pub released: usize,
+    pub deleted: usize,
+}
 
 pub(super) struct Board {
     config: Mutex<Arc<Config>>,
+    /// The configuration is out of date, and its successor is not ready.
+    paused: AtomicBool,
+    pub unbound: Mutex<Unbound>,
     pub links: Mutex<Vec<Arc<Link>>>,
     /// The link for bound objects that no provider takes, or whose provider is down.
     tender: Mutex<Option<Arc<Link>>>,
@@ -35,6 +53,10 @@ pub(super) struct Board {
 impl Board {
     pub fn config(&self) -> Arc<Config> {
         self.config.lock().clone()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused.load(Ordering::SeqCst) || self.config().suspended
     }
 
     pub fn links(&self) -> Vec<Arc<Link>> {
@@ -60,13 +82,13 @@ impl Board {
             tender.resweep_if_tending();
             let unrouted = [Reason::Progressing, Reason::AmbiguousProvider, Reason::UnknownProvider];
             self.retry_where(
-                |verdict| matches!(verdict, Verdict::Trouble(problem) if unrouted.contains(&problem.reason)),
+                |entry| matches!(&entry.verdict, Verdict::Trouble(problem) if unrouted.contains(&problem.reason)),
             );
         }
         self.changed();
     }
 
-    fn retry_where(&self, wanted: impl Fn(&Verdict) -> bool) {
+    fn retry_where(&self, wanted: impl Fn(&Entry) -> bool) {
         for link in self.links() {
             link.ledger.lock().retry_where(Instant::now(), &wanted);
             link.wake_keyed();
@@ -77,10 +99,9 @@ impl Board {
         self.links().iter().any(|link| link.standing().offers(resource) == Some(true))
     }
 
-    /// Adds lanes to the inventory. Returns whether it was empty.
-    pub fn record(&self, lanes: &[Arc<Lane>]) -> bool {
+    /// Adds lanes to the inventory.
+    pub fn record(&self, lanes: &[Arc<Lane>]) {
         let mut inventory = self.inventory.lock();
-        let was_empty = inventory.is_empty();
         for mut entry in lanes.iter().filter(|lane| !lane.retiring).map(|lane| lane.inventory_entry()) {
             match inventory.iter_mut().find(|known| known.same_type(&entry)) {
                 Some(known) => {
@@ -91,7 +112,6 @@ impl Board {
             }
         }
         inventory.sort_by_key(|entry| (entry.flow, entry.resource()));
-        was_empty
     }
 
     /// Returns once the inventory and the standings, as they are now, would survive a crash.
@@ -154,6 +174,8 @@ impl Driver {
         Self(Arc::new(Board {
             recorder: Recorder::new(config.home.clone()),
             config: Mutex::new(Arc::new(config)),
+            paused: AtomicBool::new(false),
+            unbound: Mutex::default(),
             links: Mutex::default(),
             tender: Mutex::default(),
             inventory: Mutex::new(inventory),
@@ -168,6 +190,21 @@ impl Driver {
     pub fn configure(&self, config: Config) {
         *self.0.config.lock() = Arc::new(config);
         self.0.all_links().iter().for_each(|link| link.restart());
+    }
+
+    /// Stops or restarts all work.
+    pub fn set_paused(&self, paused: bool) {
+        if self.0.paused.swap(paused, Ordering::SeqCst) != paused {
+            self.0.all_links().iter().for_each(|link| link.restart());
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.0.is_paused()
+    }
+
+    pub fn unbound(&self) -> MutexGuard<'_, Unbound> {
+        self.0.unbound.lock()
     }
 
     pub fn links(&self) -> Vec<Arc<Link>> {
@@ -242,7 +279,7 @@ impl Driver {
     }
 
     /// The inventory without the types and namespaces that have no copy and can get none, if that is certain.
-    pub fn needed_inventory(&self) -> Option<Vec<InventoryEntry>> {
+    pub fn needed_inventory(&self, spec: &BindingSpec) -> Option<Vec<InventoryEntry>> {
         let (links, mut inventory) = (self.links(), self.inventory());
         let lanes: Vec<_> =
             links.iter().flat_map(|link| link.lanes().into_iter().map(move |lane| (link, lane))).collect();
@@ -250,6 +287,16 @@ impl Driver {
             return None;
         }
         inventory.retain_mut(|entry| {
+            // A resource in the spec has no lane while its CRD is missing, and may still have copies.
+            let has_lane = lanes
+                .iter()
+                .any(|(_, lane)| lane.flow() == entry.flow && lane.id.resource == entry.resource());
+            if !has_lane
+                && entry.flow == Flow::Bound
+                && spec.resources.iter().any(|bound| bound.name == entry.resource())
+            {
+                return true;
+            }
             let (mut needed, mut namespaces) = (false, BTreeSet::new());
             for (link, lane) in lanes
                 .iter()
@@ -260,22 +307,11 @@ impl Driver {
                 if lane.retiring || !entry.namespaces.is_subset(&lane.admitted) {
                     let ledger = link.ledger.lock();
                     needed |= ledger.of_lane(&lane.id).next().is_some();
-                    // Claimed copies are unbound with their resource only while that is on record.
-                    let unsettled_claim = |(key, entry): (&Key, &Entry)| {
-                        key.lane.flow > Flow::Bound
-                            && (!entry.is_at_rest() || matches!(entry.verdict, Verdict::Trouble(_)))
-                            && !matches!(&entry.verdict, Verdict::Trouble(problem) if problem.reason.stalls())
-                    };
-                    needed |=
-                        lane.retiring && lane.flow() == Flow::Bound && ledger.entries().any(unsettled_claim);
                     namespaces.extend(ledger.of_lane(&lane.id).map(|(key, _)| key.place.namespace.clone()));
                 }
             }
             entry.namespaces.retain(|namespace| namespaces.contains(namespace));
-            // Manifests that a leaving provider keeps have no lane.
             needed
-                || entry.flow == Flow::Manifest
-                    && links.iter().any(|link| link.standing().role == super::Role::Leaving(None))
         });
         Some(inventory)
     }
@@ -284,13 +320,23 @@ impl Driver {
     pub fn shrink_inventory(&self, before: &[InventoryEntry], after: Vec<InventoryEntry>) {
         let mut inventory = self.0.inventory.lock();
         if *inventory == before && self.0.all_links().iter().all(|link| !link.ledger.lock().sweeping) {
+            let bounds = Places::of(&after);
+            self.links().iter().for_each(|link| link.change_allowed(|allowed| allowed.keep_within(&bounds)));
             *inventory = after;
         }
     }
 
     /// A rival may have let go of what it had.
     pub fn retry_clashes(&self) {
-        self.0.retry_where(|verdict| matches!(verdict, Verdict::Clash(_)));
+        self.0.retry_where(|entry| matches!(entry.verdict, Verdict::Clash(_)));
+    }
+
+    /// These Bindings may have let go of copies that we are waiting for.
+    pub fn retry_held_by(&self, bindings: &BTreeSet<String>) {
+        self.0.retry_where(|entry| {
+            let tenure = entry.copy.as_ref().map(|copy| &copy.tenure);
+            matches!(tenure, Some(Tenure::Rival { binding, .. }) if bindings.contains(&**binding))
+        });
     }
 
     /// Resolves when there is something new to report.

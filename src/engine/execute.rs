@@ -11,9 +11,10 @@ use super::{
     pass::End,
     plan::Action,
     reconcile::Reconcile,
-    releasing, unmarking,
+    unmarking,
 };
-use crate::cluster::{Error, Kind, Meta, Object, Place, Problem, Session, Version, discovery};
+use crate::cluster::{Error, Feed, Kind, Meta, Object, Place, Problem, Session, Version, discovery};
+use crate::decide::removal::Cause;
 
 impl<'a> Reconcile<'a> {
     /// Trouble with the copy becomes an observation to plan from. Trouble with the source is an error.
@@ -24,41 +25,26 @@ impl<'a> Reconcile<'a> {
                 self.see_source(source.map_or(Sighting::Absent, |object| Sighting::Whole(Box::new(object))));
             }
             Action::ReadCopy => match self.read(End::Copy).await {
-                Ok(copy) => self.see_copy(copy),
+                Ok(mut copy) => {
+                    if let Some(copy) = &mut copy
+                        && self.wanted().is_some()
+                        && self.is_abandoned(&copy.metadata).await?
+                    {
+                        copy.metadata.labels.remove(markers::OWNER);
+                    }
+                    self.see_copy(copy);
+                }
                 Err(problem) => self.copy = Observation::Unknown(problem),
             },
-            Action::Confirm => {
-                let removal =
-                    self.lane.rule.confirm(self.pass, self.lane, &self.key, &self.source, self.since).await?;
-                // A delete rests on the latest word about its source: a read, or the last event of its watch.
-                let superseded = matches!(self.source, Sighting::Glimpse(_))
-                    && self.pass.link.ledger.lock().has_source_news(&self.key);
-                if self.source_is_listed || superseded {
-                    self.see_source(Sighting::Unread);
-                } else {
-                    self.confirmed = Some(removal);
-                }
-            }
+            Action::FindCause => self.find_cause().await?,
+            Action::Verify(cause) => self.verify(*cause).await?,
             Action::Place => self.place().await?,
-            Action::Create => self.write_copy(false).await?,
-            Action::Update { replace } => self.write_copy(*replace).await?,
+            Action::Create | Action::Update => self.write_copy().await?,
             Action::MirrorStatus { copy_is_current } => self.mirror_status(*copy_is_current).await?,
             Action::Annotate(problem) => self.annotate(problem.as_ref()).await?,
-            Action::Delete => {
-                let reply = self
-                    .session(End::Copy)?
-                    .delete(&self.lane.kind, &self.place_of(End::Copy), &self.observed())
-                    .await;
-                self.see_reply("deleted", reply).await;
-            }
-            Action::Release => {
-                let patch = releasing(&self.observed());
-                let reply = self
-                    .session(End::Copy)?
-                    .patch(&self.lane.kind, &self.place_of(End::Copy), "", &patch)
-                    .await;
-                self.see_reply("released", reply).await;
-            }
+            Action::Delete(deletion) | Action::Replace(deletion) => self.delete(deletion).await?,
+            Action::Release { orphaned } => self.release(*orphaned).await?,
+            Action::ForgetRelease => self.forget_release().await?,
             Action::NoteUnreached => {
                 let placed_on = self.source.meta().and_then(|source| source.label(markers::PLACED_ON));
                 self.pass.link.board.note_unreached(placed_on.unwrap_or(&self.pass.provider_id)).await;
@@ -68,7 +54,7 @@ impl<'a> Reconcile<'a> {
         Ok(())
     }
 
-    fn session(&self, end: End) -> Result<&'a Session, Problem> {
+    pub fn session(&self, end: End) -> Result<&'a Session, Problem> {
         self.pass.session(self.lane, end, &self.key.place.namespace)
     }
 
@@ -76,7 +62,7 @@ impl<'a> Reconcile<'a> {
         Place::from(if end == End::Source { &self.marker.source } else { &self.marker.copy })
     }
 
-    fn observed(&self) -> Version {
+    pub fn observed(&self) -> Version {
         let unobserved = || Version { uid: "".into(), resource_version: Version::ONLY_IF_ABSENT.into() };
         self.facts().map_or_else(unobserved, |facts| facts.version.clone())
     }
@@ -107,12 +93,11 @@ impl<'a> Reconcile<'a> {
         }
     }
 
-    /// Whether this is an unwanted key in a place that the provider has always forbidden.
+    /// Whether this is an unwanted key in a place that the provider has never allowed.
     fn never_had_copy(&self) -> bool {
         let link = &self.pass.link;
         self.wanted().is_none()
-            && self.lane.flow() != Flow::Bound
-            && link.was_refused(self.lane, &self.marker.copy.namespace)
+            && !link.may_have_written(&self.key.lane, &self.key.place.namespace)
             && !link.holds_copy(&self.key)
     }
 
@@ -133,9 +118,13 @@ impl<'a> Reconcile<'a> {
         if !source.has_finalizer(markers::SYNC_FINALIZER) {
             finalizers.push(markers::SYNC_FINALIZER.into());
         }
+        let provider = match self.desire.as_ref().map(|desire| &desire.intent) {
+            Some(Intent::PlaceOn(other)) => other,
+            _ => &self.pass.provider_id,
+        };
         let patch = source.version().patch(json!({
             "finalizers": finalizers,
-            "labels": { markers::PLACED_ON: self.pass.provider_id },
+            "labels": { markers::PLACED_ON: provider },
             "annotations": { markers::BINDING: self.pass.config.owner.to_string() },
         }));
         if self.patch_source("", &patch).await? && matches!(self.copy, Observation::Unread) {
@@ -154,8 +143,9 @@ impl<'a> Reconcile<'a> {
                 .map_or(source.resource_version.clone(), |meta| meta.resource_version.clone());
             self.source = Sighting::Glimpse(Meta { resource_version: version, ..source }.into());
             let stray = self.confirmed_stray();
-            self.desire =
-                Some(if stray { Intent::Remove(super::Removal::Report) } else { Intent::Ignore }.into());
+            self.desire = Some(
+                if stray { Intent::Remove(Cause::Stray { unbinding: false }) } else { Intent::Ignore }.into(),
+            );
         }
         Ok(())
     }
@@ -172,8 +162,7 @@ impl<'a> Reconcile<'a> {
         let patch = mirror.patch(&origin.version, copy, copy_is_current);
         if self.patch_source(mirror.place.subresource(), &patch).await? {
             // The consumer's schema may prune or default what we wrote. Writing it again would not help.
-            let mut desire =
-                self.lane.rule.desire(self.pass, self.lane, &self.key, &self.source, self.since).await?;
+            let mut desire = self.lane.rule.desire(self.subject()).await?;
             if let Some((mirror, facts)) =
                 desire.origin.as_mut().and_then(|origin| origin.mirror.as_mut()).zip(self.facts())
             {
@@ -205,30 +194,41 @@ impl<'a> Reconcile<'a> {
         Ok(())
     }
 
-    async fn write_copy(&mut self, replace: bool) -> Result<(), Problem> {
+    /// Why the copy must not be written, once the claimed objects that go before it have been.
+    pub async fn hindrance(&self, wanted: &Wanted) -> Result<Option<Problem>, Problem> {
+        let link = &self.pass.link;
+        if link.may_write(&self.key) {
+            return self.send_ahead(&wanted.references).await;
+        }
+        let place = Feed::new(&self.lane.kind, &self.marker.copy.namespace);
+        Ok(Some(self.session(End::Copy)?.peek(&place).await.map_or_else(Problem::from, |_| {
+            link.ask_for_sweep();
+            Problem::new(Reason::Progressing, "it is about to be synced")
+        })))
+    }
+
+    pub fn kind_of(&self, wanted: &Wanted) -> Kind {
+        Kind { version: wanted.version.clone(), ..self.lane.kind.clone() }
+    }
+
+    async fn write_copy(&mut self) -> Result<(), Problem> {
         let Some(wanted) = self.wanted() else { return Ok(()) };
-        self.send_ahead(&wanted.references).await?;
-        let (session, place) = (self.session(End::Copy)?, self.place_of(End::Copy));
-        let kind = &Kind { version: wanted.version.clone(), ..self.lane.kind.clone() };
+        if let Some(problem) = self.hindrance(wanted).await? {
+            self.refusal = Some(problem);
+            return Ok(());
+        }
+        let (session, place, kind) =
+            (self.session(End::Copy)?, self.place_of(End::Copy), &self.kind_of(wanted));
         let object = self.stamp(wanted, Some(&self.observed()));
         let mut reply = session.apply::<Object>(kind, &place, &object).await.map(Some);
         let lacks_namespace = |error: &Error| kind.namespaced && error.says_absent(&place.namespace);
         if self.lane.flow() != Flow::Import && reply.as_ref().is_err_and(lacks_namespace) {
             self.deliver_namespace(&place.namespace).await;
-            reply = match create_namespace(session, &place.namespace).await {
+            reply = match create_namespace(session, &place.namespace, &self.pass.config.owner.consumer).await
+            {
                 Ok(()) => session.apply(kind, &place, &object).await.map(Some),
                 Err(error) => Err(error),
             };
-        }
-        if replace && reply.as_ref().is_err_and(Error::is_invalid) {
-            // A create gets as far as "already exists" only if the new object is valid.
-            let (collection, fresh) = (Place::new(&place.namespace, ""), self.stamp(wanted, None));
-            let trial = session.create::<IgnoredAny>(kind, &collection, "?dryRun=All", &fresh).await;
-            if trial.is_err_and(|error| error.is_conflict()) {
-                let reply = session.delete(kind, &place, &self.observed()).await;
-                self.see_reply("deleted, to replace it,", reply).await;
-                return Ok(());
-            }
         }
         let reply = reply.map_err(|error| error.confidential(wanted.confidential));
         let digest = wanted.digest.clone();
@@ -259,7 +259,7 @@ impl<'a> Reconcile<'a> {
     }
 
     /// The object to send: what is wanted, with its place, its markers and a precondition.
-    fn stamp(&self, wanted: &Wanted, condition: Option<&Version>) -> Value {
+    pub fn stamp(&self, wanted: &Wanted, condition: Option<&Version>) -> Value {
         let place = self.place_of(End::Copy);
         let mut object = Value::Object(wanted.object.clone());
         let metadata = &mut object["metadata"];
@@ -280,7 +280,8 @@ impl<'a> Reconcile<'a> {
     }
 
     /// `deed` is for the log, which has a line for every copy that stops being ours.
-    async fn see_reply(&mut self, deed: &str, reply: Result<Option<Object>, Error>) {
+    pub async fn see_reply(&mut self, deed: &str, reply: Result<Option<Object>, Error>) {
+        (self.refusal, self.refused_as_invalid) = (None, false);
         match reply {
             Ok(copy) => {
                 if !deed.is_empty() {
@@ -298,7 +299,7 @@ impl<'a> Reconcile<'a> {
             {
                 self.see_copy(None);
             }
-            Err(error) => self.refusal = Some(error.into()),
+            Err(error) => (self.refused_as_invalid, self.refusal) = (error.is_invalid(), Some(error.into())),
         }
     }
 }
@@ -308,8 +309,9 @@ fn is_outdated(error: &Error, place: &Place) -> bool {
     error.is_conflict() || error.says_absent(&place.name) || error.faults_field("metadata.uid")
 }
 
-async fn create_namespace(session: &Session, name: &str) -> Result<(), Error> {
-    let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } });
+async fn create_namespace(session: &Session, name: &str, consumer: &str) -> Result<(), Error> {
+    let metadata = json!({ "name": name, "labels": { markers::CREATED_FOR: consumer } });
+    let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata });
     match session.create::<IgnoredAny>(&Kind::of::<Namespace>(), &Place::default(), "", &namespace).await {
         Err(error) if !error.is_conflict() => Err(error),
         _ => Ok(()),

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use bindery_api::{
     binding::DeletionPolicy,
     markers::{self, CopyMarker},
+    status::Flow,
 };
 
-use super::{Health, Lane, drift, health_of, mirror::StatusDigest};
+use super::{Health, Lane, Pass, drift, health_of, mirror::StatusDigest};
 use crate::cluster::{Meta, Object, Problem, Version, tidy};
 
 /// What is known of the place where a copy belongs.
@@ -24,6 +25,7 @@ pub enum Observation {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts about a copy")]
 pub struct Facts {
     pub version: Version,
     pub tenure: Tenure,
@@ -32,6 +34,11 @@ pub struct Facts {
     pub fields: Arc<str>,
     pub deleting: bool,
     pub policy: Option<DeletionPolicy>,
+    pub older_than_binding: bool,
+    /// It has the label that a release leaves.
+    pub was_released: bool,
+    /// It was imported from a cluster that this provider has replaced.
+    pub inherited: bool,
     pub status: StatusDigest,
     pub health: Health,
 }
@@ -42,9 +49,14 @@ pub enum Tenure {
     Ours,
     /// A copy of the same source that has no owner.
     Released,
+    /// It is no copy of this source, and may be taken: it asks for that, or is a namespace that we created.
+    Offered,
     Unmarked,
-    /// A Binding of this consumer has it, for this source or another. That may be our own Binding.
-    Rival(Box<str>),
+    /// A Binding of this consumer has it. That may be our own Binding.
+    Rival {
+        binding: Box<str>,
+        same_source: bool,
+    },
     /// Anything else, described.
     Foreign(Box<str>),
 }
@@ -68,18 +80,45 @@ impl Tenure {
             _ if marker.consumer != expected.consumer => {
                 foreign(format!("belongs to consumer {}", marker.consumer))
             }
-            None => foreign(format!("is a released copy of {}", source())),
-            Some(_) => Self::Rival(tidy(&marker.binding, 320).into()),
+            None => foreign(match &marker.provider {
+                Some(provider) => format!("is a released import from cluster {provider}"),
+                None => format!("is a released copy of {}", source()),
+            }),
+            Some(_) => Self::Rival {
+                binding: tidy(&marker.binding, 320).into(),
+                same_source: marker.same_copy(expected),
+            },
         }
     }
 }
 
 impl Facts {
-    pub fn of(copy: &Object, lane: &Lane, owner_label: &str, expected: &CopyMarker) -> Self {
-        let meta = &copy.metadata;
+    pub fn of(copy: &Object, pass: &Pass, lane: &Lane, expected: &CopyMarker) -> Self {
+        let (meta, config) = (&copy.metadata, &pass.config);
+        let imported = lane.flow() == Flow::Import;
+        let former = imported.then(|| pass.replaced_origin(meta)).flatten();
+        let inherited = former.map(|id| CopyMarker { provider: Some(id.to_owned()), ..expected.clone() });
+        let tenure = match Tenure::of(meta, &config.label, inherited.as_ref().unwrap_or(expected)) {
+            Tenure::Unmarked | Tenure::Foreign(_)
+                if imported && meta.annotation(markers::ADOPT) == Some("true") =>
+            {
+                Tenure::Offered
+            }
+            Tenure::Unmarked
+                if lane.kind.is("", "Namespace")
+                    && meta.label(markers::CREATED_FOR) == Some(&config.owner.consumer) =>
+            {
+                Tenure::Offered
+            }
+            tenure => tenure,
+        };
+        let created = meta.creation_timestamp.as_ref().map(|created| created.0);
         Self {
             version: meta.version(),
-            tenure: Tenure::of(meta, owner_label, expected),
+            tenure,
+            older_than_binding: created < config.binding.as_ref().and_then(|binding| binding.created),
+            was_released: meta.label(markers::RELEASED_BY).is_some(),
+            inherited: inherited.is_some(),
             digest: tidy(meta.annotation(markers::DIGEST).unwrap_or_default(), 64).into(),
             fields: match (meta.applied_fields(), meta.foreign_fields().next()) {
                 (Some(ours), Some(_)) => lane.intern(&drift::clarify(ours, meta.foreign_fields())),

@@ -9,14 +9,17 @@ use std::{
 use async_trait::async_trait;
 use bindery_api::{
     ConditionType,
-    markers::{self, CopyMarker},
+    markers::CopyMarker,
     status::{Flow, InventoryEntry},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Config, Desire, Link, Pass, Removal, Sighting, StatusPlace};
-use crate::cluster::{Feed, Kind, Meta, Place, Problem};
+use super::{Config, Desire, Link, Pass, Sighting, StatusPlace};
+use crate::{
+    cluster::{Feed, Kind, Meta, Place, Problem},
+    decide::removal::{Cause, Evidence},
+};
 
 /// One type in one flow, whatever its version.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,7 +52,7 @@ impl fmt::Display for Key {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reference {
     pub key: Key,
-    /// Stands for the claim that found the name.
+    /// Stands for the path in a claim that found the name.
     pub claim: u64,
 }
 
@@ -58,6 +61,17 @@ pub struct Reference {
 pub trait Source: Send + Sync {
     /// Adds this source's lanes, at the start of a sweep.
     async fn prepare(&self, pass: &Pass, prepared: &mut Prepared);
+}
+
+/// One key, as a rule gets to see it.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub pass: &'a Pass,
+    pub lane: &'a Lane,
+    pub key: &'a Key,
+    pub source: &'a Sighting,
+    /// Whatever a rule reads must be from this time or later.
+    pub since: Instant,
 }
 
 /// How the objects of one lane are judged.
@@ -73,25 +87,15 @@ pub trait Rule: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// What should become of one key. Whatever this reads must be from `since` or later.
-    async fn desire(
-        &self,
-        pass: &Pass,
-        lane: &Lane,
-        key: &Key,
-        source: &Sighting,
-        since: Instant,
-    ) -> Result<Desire, Problem>;
+    async fn desire(&self, subject: Subject<'_>) -> Result<Desire, Problem>;
 
-    /// The last word before a copy is deleted, from reads of `since` or later.
-    async fn confirm(
-        &self,
-        pass: &Pass,
-        lane: &Lane,
-        key: &Key,
-        source: &Sighting,
-        since: Instant,
-    ) -> Result<Removal, Problem>;
+    /// Why nothing wants this copy of ours. `None` if something does after all.
+    async fn cause(&self, _subject: Subject<'_>, _copy: &Meta) -> Result<Option<Cause>, Problem> {
+        Ok(None)
+    }
+
+    /// Looks for what speaks against removing the copy.
+    async fn evidence(&self, subject: Subject<'_>, cause: Cause) -> Result<Evidence, Problem>;
 }
 
 /// What the sources found at the start of a sweep.
@@ -115,11 +119,19 @@ pub struct Setback {
     pub problem: Problem,
     /// It counts only while no other provider offers the resource.
     pub unless_offered: bool,
+    /// Copies that are to be removed are out of reach.
+    pub blocks_removal: bool,
 }
 
 impl Setback {
     pub fn sync(resource: impl Into<String>, problem: Problem) -> Self {
-        Self { condition: ConditionType::Synced, resource: resource.into(), problem, unless_offered: false }
+        Self {
+            condition: ConditionType::Synced,
+            resource: resource.into(),
+            problem,
+            unless_offered: false,
+            blocks_removal: false,
+        }
     }
 
     pub fn schema(resource: impl Into<String>, problem: Problem) -> Self {
@@ -210,6 +222,12 @@ impl Lane {
         !self.kind.namespaced || self.admitted.contains(namespace)
     }
 
+    /// The namespaces that may get a copy. For a cluster-scoped kind, that is the empty name.
+    pub(super) fn wanted_namespaces(&self) -> impl Iterator<Item = &str> {
+        let global = (!self.kind.namespaced && !self.retiring).then_some("");
+        self.admitted.iter().map(String::as_str).chain(global)
+    }
+
     pub(super) fn inventory_entry(&self) -> InventoryEntry {
         let entry = self.kind.inventory_entry(self.flow());
         InventoryEntry { namespaces: self.admitted.clone(), selected: self.selected, ..entry }
@@ -232,7 +250,7 @@ impl Lane {
     }
 
     /// The marker that the copy of `place` has if it is ours. It also says where source and copy are.
-    pub(super) fn marker(&self, config: &Config, provider: &str, place: &Place) -> CopyMarker {
+    pub fn marker(&self, config: &Config, provider: &str, place: &Place) -> CopyMarker {
         let (near, far) = (self.kind.address(place), self.kind.address(&self.provider_place(config, place)));
         let imported = self.flow() == Flow::Import;
         let (source, copy) = if imported { (far, near) } else { (near, far) };
@@ -248,10 +266,11 @@ impl Lane {
     }
 
     /// The key that an object is the copy of. Its marker is only a hint: the key must map forward to it.
-    pub fn key_of_copy(&self, config: &Config, provider: &str, copy: &Meta) -> Option<Key> {
-        let hint = CopyMarker::parse(copy.annotation(markers::COPY)?)?;
-        let place = Place::from(if self.flow() == Flow::Import { &hint.copy } else { &hint.source });
-        let expected = self.marker(config, provider, &place);
+    pub fn key_of_copy(&self, pass: &Pass, copy: &Meta) -> Option<Key> {
+        let (hint, imported) = (copy.copy_marker()?, self.flow() == Flow::Import);
+        let place = Place::from(if imported { &hint.copy } else { &hint.source });
+        let provider = imported.then(|| pass.replaced_origin(copy)).flatten().unwrap_or(&pass.provider_id);
+        let expected = self.marker(&pass.config, provider, &place);
         let genuine = expected.same_copy(&hint) && Place::from(&expected.copy) == copy.place();
         (genuine && self.reaches(&place.namespace)).then(|| self.key(place))
     }

@@ -12,7 +12,7 @@ use std::{
 use bindery_api::{Reason, status::Flow};
 use tokio::time::Instant;
 
-pub use self::entry::{Entry, Outcome, Work};
+pub use self::entry::{Entry, Outcome, Tombstone, Work};
 use self::entry::{News, Sign, Stage};
 use super::{
     Key, LaneId, Reference, Sighting,
@@ -23,6 +23,7 @@ use super::{
 use crate::cluster::{Meta, PackedMeta, Place, Problem, Version};
 
 mod entry;
+mod references;
 mod sweeping;
 #[cfg(test)]
 mod tests;
@@ -38,7 +39,8 @@ pub struct Ledger {
     entries: BTreeMap<Key, Box<Entry>>,
     queue: VecDeque<Key>,
     retries: BTreeSet<(Instant, Key)>,
-    referrers: HashMap<Reference, usize>,
+    /// Each reference, with each bound object that makes it. `None` only serves as the start of a range.
+    referrers: BTreeSet<(Reference, Option<Key>)>,
     spared: BTreeSet<Key>,
     /// Counts changes, so that a sweep can tell which of its observations are out of date.
     clock: u64,
@@ -89,14 +91,6 @@ impl Ledger {
         self.get(key).and_then(|entry| entry.news.as_ref()).is_some_and(|news| news.source.is_some())
     }
 
-    pub fn references(&self, key: &Key) -> &[Reference] {
-        self.get(key).map_or(&[], |entry| &entry.references)
-    }
-
-    pub fn is_referenced(&self, key: &Key, claim: u64) -> bool {
-        self.referrers.contains_key(&Reference { key: key.clone(), claim })
-    }
-
     pub fn queue_depth(&self) -> usize {
         self.queue.len()
     }
@@ -123,6 +117,14 @@ impl Ledger {
     pub fn source_left(&mut self, key: &Key, now: Instant) {
         if self.sweeping || self.entries.contains_key(key) {
             self.note(key, now, |news| (news.source, news.glimpse) = (Some(Sign::Left), None));
+        }
+    }
+
+    /// The server has deleted a bound object at once, although it had just been given our finalizer.
+    pub fn source_deleted(&mut self, key: &Key, source: &Meta) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            let annotation = source.deletion_policy();
+            entry.tombstone = Some(Box::new(Tombstone { uid: source.uid.clone(), annotation }));
         }
     }
 
@@ -183,10 +185,9 @@ impl Ledger {
     }
 
     /// What stood in the way may be gone.
-    pub fn retry_where(&mut self, now: Instant, wanted: impl Fn(&Verdict) -> bool) {
+    pub fn retry_where(&mut self, now: Instant, wanted: impl Fn(&Entry) -> bool) {
         let keys = self.retries.iter().map(|(_, key)| key);
-        let keys: Vec<_> =
-            keys.filter(|key| self.get(key).is_some_and(|entry| wanted(&entry.verdict))).cloned().collect();
+        let keys: Vec<_> = keys.filter(|key| self.get(key).is_some_and(&wanted)).cloned().collect();
         for key in keys {
             if let Some(entry) = self.entries.get_mut(&key) {
                 entry.backoff.reset();
@@ -242,12 +243,18 @@ impl Ledger {
     pub fn take(&mut self, now: Instant) -> Option<Work> {
         self.next_due(now).filter(|due| *due <= now)?;
         let key = self.queue.pop_front().or_else(|| self.retries.pop_first().map(|(_, key)| key))?;
+        let due = self.get(&key).and_then(|entry| entry.due);
         let news = self.lease(&key)?;
         let entry = self.entries.get_mut(&key)?;
         if news.as_ref().is_some_and(|news| news.source.is_some()) {
             entry.backoff.reset();
         }
         let mut work = Work { noticed: news.as_ref().map(|news| news.since), ..Work::unread(key, now) };
+        // Removals that waited together are due together, and share their reads.
+        if let (Verdict::Pending(_), None, Some(due)) = (&entry.verdict, &news, due) {
+            (work.since, work.copy) =
+                (due, entry.copy.clone().map_or(Observation::Unread, Observation::Present));
+        }
         let Some(news) = news.filter(|news| !news.recheck) else { return Some(work) };
         let fresh = news.glimpse.filter(|(_, seen)| now - *seen < GLIMPSE_LIFE);
         let Some((Some(glimpse), seen)) = fresh.map(|(packed, seen)| (packed.unpack(), seen)) else {
@@ -288,8 +295,9 @@ impl Ledger {
         let clock = self.tick();
         let Some(entry) = self.entries.get_mut(key) else { return };
         let changed = entry.verdict != outcome.verdict;
-        let backoff = entry.backoff;
+        let (backoff, blocked) = (entry.backoff, entry.obstacle().is_some());
         let retry = entry.settle(outcome, now);
+        let flipped = blocked != entry.obstacle().is_some();
         // A sweep comes by when it likes, and is no retry.
         if in_sweep && !changed && retry.is_some() {
             entry.backoff = backoff;
@@ -300,7 +308,11 @@ impl Ledger {
             matches!(&entry.verdict, Verdict::Trouble(problem) if problem.reason == Reason::Conflict);
         let forget = gone && entry.news.is_none();
         if gone || conflict || entry.verdict == Verdict::Stray {
-            self.refer(key, Vec::new(), in_sweep, now);
+            self.refer(key, &[], in_sweep, now);
+        }
+        // An object also waits for an export that has no source, and so no entry, while a stranger's is in its place.
+        if key.lane.flow > Flow::Bound && (flipped || changed && !gone) {
+            self.recheck_referrers(key, flipped, now);
         }
         if spared {
             self.spared.insert(key.clone());
@@ -331,29 +343,6 @@ impl Ledger {
             entry.news.get_or_insert_with(|| Box::new(News::new(now))).recheck = true;
         }
         self.schedule(key, None);
-    }
-
-    /// Sets the claimed objects that `key` refers to. A sweep gets to those by itself, in their own lanes.
-    pub fn refer(&mut self, key: &Key, references: Vec<Reference>, in_sweep: bool, now: Instant) {
-        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.references != references) else {
-            return;
-        };
-        let before = std::mem::replace(&mut entry.references, references.clone());
-        let mut flipped = Vec::new();
-        for claimed in references {
-            let count = self.referrers.entry(claimed.clone()).or_default();
-            *count += 1;
-            flipped.extend((*count == 1).then_some(claimed));
-        }
-        for claimed in before {
-            match self.referrers.get_mut(&claimed) {
-                Some(count) if *count > 1 => *count -= 1,
-                _ => flipped.extend(self.referrers.remove_entry(&claimed).map(|(claimed, _)| claimed)),
-            }
-        }
-        for claimed in flipped.iter().filter(|_| !in_sweep) {
-            self.recheck(&claimed.key, now);
-        }
     }
 
     /// Forgets the idle keys of lanes that no longer exist.

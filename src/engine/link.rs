@@ -1,7 +1,7 @@
 //! One owner and one provider: the state that its sweeps, keyed passes and polls share.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     pin::pin,
     sync::Arc,
 };
@@ -19,10 +19,11 @@ use tracing::Instrument;
 use self::progress::Progress;
 pub use self::progress::{Ending, Report};
 use super::{
-    Config, Effect, Key, Lane, LaneId, Standing,
+    Config, Effect, Key, Lane, LaneId, Places, Role, Standing, Wanted,
     driver::Board,
     keyed::{self, PARALLEL_KEYS},
-    ledger::{Ledger, Work},
+    ledger::{Ledger, Tombstone, Work},
+    plan::Verdict,
     poll::{self, Watched},
     sweep,
 };
@@ -31,6 +32,7 @@ use crate::cluster::Subscription;
 mod admission;
 mod lanes;
 mod progress;
+mod quiet;
 
 pub struct Link {
     pub(super) board: Arc<Board>,
@@ -41,9 +43,8 @@ pub struct Link {
     open: Mutex<Option<Open>>,
     pub(super) ledger: Mutex<Ledger>,
     pub(super) cursors: Mutex<BTreeMap<Watched, String>>,
-    /// The lanes and provider namespaces that were forbidden while they were wanted, and have no known copy.
-    /// Once they are not wanted, they are given up: a mistyped namespace must not stay for ever.
-    pub(super) refused: Mutex<HashSet<(Arc<LaneId>, String)>>,
+    /// A digest of the manifests' sources, and when they were first seen like that.
+    sources_seen: Mutex<Option<(u64, Instant)>>,
     /// In a rehearsal, the copies that would be gone by now, deleted or released.
     pretended: Mutex<HashMap<Key, Effect>>,
     /// Cancelled, and replaced, when the credentials or the configuration change.
@@ -63,6 +64,8 @@ pub struct Link {
 /// The lanes of the last sweep. They are in the inventory, so they may be written.
 struct Open {
     lanes: Vec<Arc<Lane>>,
+    /// Where in them the provider was on record as having allowed us, by then.
+    allowed: Arc<Places>,
     /// Whether the configuration is still the one that they were made for.
     current: bool,
     _subscriptions: Vec<Subscription>,
@@ -81,7 +84,7 @@ impl Link {
             open: Mutex::default(),
             ledger: Mutex::default(),
             cursors: Mutex::default(),
-            refused: Mutex::default(),
+            sources_seen: Mutex::default(),
             pretended: Mutex::default(),
             era: Mutex::default(),
             life: board.life.child_token(),
@@ -152,6 +155,15 @@ impl Link {
         !self.standing().surveyed || self.ledger.lock().entries().any(bound)
     }
 
+    /// Whether the provider has left the spec, and no object is known that it must still serve.
+    pub(super) fn is_drained(&self) -> bool {
+        self.standing().role == Role::Draining && {
+            let (lanes, ledger) = (self.lanes(), self.ledger.lock());
+            let bound = lanes.iter().filter(|lane| lane.flow() == Flow::Bound);
+            bound.flat_map(|lane| ledger.of_lane(&lane.id)).all(|(_, entry)| entry.lingers())
+        }
+    }
+
     pub fn holds_copy(&self, key: &Key) -> bool {
         self.ledger.lock().holds_copy(key)
     }
@@ -179,8 +191,37 @@ impl Link {
         self.wake_keyed();
     }
 
-    pub(super) fn was_refused(&self, lane: &Lane, namespace: &str) -> bool {
-        self.refused.lock().contains(&(lane.id.clone(), namespace.to_owned()))
+    pub fn may_have_written(&self, lane: &LaneId, namespace: &str) -> bool {
+        self.standing().allowed.contains(lane, namespace)
+    }
+
+    /// Whether the stored status says so too, as it must before a write.
+    pub(super) fn may_write(&self, key: &Key) -> bool {
+        self.open.lock().as_ref().is_some_and(|open| open.allowed.contains(&key.lane, &key.place.namespace))
+    }
+
+    /// No object's route changes with this, so nobody is told.
+    pub(super) fn change_allowed(&self, change: impl FnOnce(&mut Places)) {
+        change(Arc::make_mut(&mut Arc::make_mut(&mut self.standing.lock()).allowed));
+    }
+
+    pub fn tombstone(&self, key: &Key) -> Option<Tombstone> {
+        self.ledger.lock().get(key)?.tombstone.as_deref().cloned()
+    }
+
+    /// Whether exactly this has been applied. In a rehearsal, whether it would be.
+    pub fn has_applied(&self, key: &Key, wanted: &Wanted) -> bool {
+        let presumed = self.config().notebook.is_some() || self.has_run(key, wanted);
+        self.ledger.lock().get(key).is_some_and(|entry| {
+            let landed =
+                entry.copy.as_ref().is_some_and(|copy| *copy.digest == wanted.digest && !copy.deleting);
+            matches!(entry.verdict, Verdict::Synced(_)) && (landed || presumed)
+        })
+    }
+
+    /// Whether this is a manifest that is created only once, and has been.
+    pub(super) fn has_run(&self, key: &Key, wanted: &Wanted) -> bool {
+        wanted.once && self.standing().jobs.get(&key.place.to_string()) == Some(&wanted.digest)
     }
 
     pub(super) fn recheck(&self, key: &Key) {
@@ -219,7 +260,9 @@ impl Link {
 
     /// Whether keyed passes and polls may run. While the provider fails, only the sweeper tries again.
     pub(super) fn takes_keys(&self) -> bool {
-        self.open.lock().as_ref().is_some_and(|open| open.current) && self.standing().failure().is_none()
+        self.open.lock().as_ref().is_some_and(|open| open.current)
+            && self.standing().failure().is_none()
+            && !self.board.is_paused()
     }
 
     /// Changes the standing, and tells whoever depends on it.

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Config, Lane, Link};
-use crate::cluster::{Problem, Session};
+use crate::cluster::{Meta, Problem, Session};
 
 type Reading = tokio::sync::Mutex<Option<(Instant, Arc<dyn Any + Send + Sync>)>>;
 
@@ -16,8 +16,8 @@ pub struct Pass {
     /// Unset on the link that tends the objects which no provider has.
     provider: Option<Session>,
     pub provider_id: String,
-    /// The provider's first ID, which imported copies keep when another cluster is declared in its place.
-    pub lineage: String,
+    former_ids: Vec<String>,
+    pub began: Instant,
     /// Set in a sweep.
     pub sweep_began: Option<Instant>,
     readings: Mutex<HashMap<String, Arc<Reading>>>,
@@ -40,12 +40,27 @@ impl Pass {
     pub(super) fn new(link: Arc<Link>, config: Arc<Config>, provider: Option<(Session, String)>) -> Self {
         let (provider, provider_id) = provider.unzip();
         let provider_id = provider_id.unwrap_or_default();
-        let lineage = link.standing().former_ids.first().unwrap_or(&provider_id).clone();
-        Self { link, config, provider, provider_id, lineage, sweep_began: None, readings: Mutex::default() }
+        let former_ids = link.standing().former_ids.clone();
+        Self {
+            link,
+            config,
+            provider,
+            provider_id,
+            former_ids,
+            began: Instant::now(),
+            sweep_began: None,
+            readings: Mutex::default(),
+        }
     }
 
     pub fn is_sweep(&self) -> bool {
         self.sweep_began.is_some()
+    }
+
+    /// The cluster that a copy was imported from, if this provider has replaced that one.
+    pub fn replaced_origin(&self, copy: &Meta) -> Option<&str> {
+        let origin = self.former_ids.first().and_then(|_| copy.copy_marker()?.provider)?;
+        self.former_ids.iter().map(String::as_str).find(|former| *former == origin)
     }
 
     pub fn has_provider(&self) -> bool {

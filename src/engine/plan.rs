@@ -9,15 +9,18 @@ mod tests;
 use bindery_api::{
     Reason,
     binding::{ConflictPolicy, DeletionPolicy},
-    markers::DELETION_POLICY,
+    markers::{ADOPT, DELETION_POLICY},
     status::Flow,
 };
 
 use super::{
-    Desire, Health, Intent, Origin, Removal, Wanted, drift,
+    Desire, Health, Intent, Origin, Wanted, drift,
     facts::{Facts, Observation, Tenure},
 };
-use crate::cluster::Problem;
+use crate::{
+    cluster::Problem,
+    decide::removal::{Case, Cause, Deletion, Evidence, Holds, Removal, decide},
+};
 
 /// All that a plan rests on.
 #[expect(clippy::struct_excessive_bools, reason = "independent observations")]
@@ -32,11 +35,15 @@ pub struct Situation<'a> {
     pub just_written: bool,
     /// Why the last write of the copy failed.
     pub refusal: Option<&'a Problem>,
-    /// What the source's rule said when it was asked to confirm a delete.
-    pub confirmed: Option<Removal>,
+    /// That write was refused as invalid, as a change to an immutable field is.
+    pub refused_as_invalid: bool,
+    /// Why a claimed object that the source refers to cannot cross.
+    pub blocked: Option<&'a Problem>,
+    /// What the reads before a removal have shown.
+    pub evidence: Option<&'a Evidence>,
+    pub deletion_policy: DeletionPolicy,
     pub conflict_policy: Option<ConflictPolicy>,
-    /// The copy is a Namespace or a CRD.
-    pub container: bool,
+    pub holds: Holds,
     /// This very manifest was created before.
     pub ran_before: bool,
 }
@@ -45,21 +52,26 @@ pub struct Situation<'a> {
 pub enum Action {
     ReadSource,
     ReadCopy,
-    /// Ask the source's rule for the last word on a delete.
-    Confirm,
+    /// Ask the source's rule why the copy is not wanted.
+    FindCause,
+    /// Gather evidence, by live reads.
+    Verify(Cause),
     /// Give the bound object its finalizer and marks.
     Place,
     Create,
-    /// With `replace`, re-create the copy if an immutable field is all that stands in the way.
-    Update {
-        replace: bool,
-    },
+    Update,
     MirrorStatus {
         copy_is_current: bool,
     },
     Annotate(Option<Problem>),
-    Delete,
-    Release,
+    Delete(Deletion),
+    /// Delete the copy, so that it can be created again.
+    Replace(Deletion),
+    Release {
+        orphaned: bool,
+    },
+    /// Take the marks of its release from a copy that has an owner again.
+    ForgetRelease,
     /// Record that a copy may be left behind with its owner label.
     NoteUnreached,
     /// Take our marks from the bound object.
@@ -72,6 +84,8 @@ pub enum Verdict {
     Unjudged,
     Synced(Health),
     Trouble(Problem),
+    /// The copy is to be removed, but not yet.
+    Pending(Problem),
     /// Another claim has the object. This names its Binding.
     Clash(Box<str>),
     Stray,
@@ -97,9 +111,10 @@ pub fn plan(situation: &Situation<'_>) -> Plan {
     let unplaced = origin.is_some_and(|origin| !origin.placed);
     let plan = match &situation.desire.intent {
         Intent::Unread | Intent::Keep(_) if unplaced => Action::Place.into(),
+        Intent::PlaceOn(_) => Action::Place.into(),
         Intent::Unread => Action::ReadSource.into(),
         Intent::Keep(wanted) => keep(situation, wanted),
-        Intent::Remove(removal) => remove(situation, *removal),
+        Intent::Remove(_) | Intent::Unwanted | Intent::Spare => remove(situation),
         Intent::Hold(problem) => out_of_reach(origin, problem, origin.is_some_and(|origin| origin.deleting)),
         Intent::Clash(binding) => Plan::Done(Verdict::Clash(binding.as_str().into())),
         Intent::Ignore => Plan::Done(Verdict::Gone),
@@ -129,16 +144,26 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
     }
     let ours = facts.tenure == Tenure::Ours;
     let undrifted = || situation.just_written || drift::covers(&facts.fields, &wanted.object);
-    let current = ours && *facts.digest == wanted.digest && undrifted();
-    if !current && !facts.deleting && situation.refusal.is_none() {
-        return Action::Update { replace: wanted.force && ours && may_delete(situation, facts) }.into();
+    let current = ours && *facts.digest == wanted.digest && !facts.inherited && undrifted();
+    let mut refusal = situation.refusal.cloned();
+    match &refusal {
+        _ if facts.deleting => {}
+        None if !current => return Action::Update.into(),
+        None if facts.was_released => return Action::ForgetRelease.into(),
+        Some(problem) if wanted.force && ours && situation.refused_as_invalid => {
+            match replace(situation, wanted, facts) {
+                Ok(action) => return action.into(),
+                Err(why) => refusal = Some(problem.clone().advising(&format!("it is not replaced, {why}"))),
+            }
+        }
+        _ => {}
     }
     let mirror = situation.desire.origin.as_ref().and_then(|origin| origin.mirror);
     if ours && mirror.is_some_and(|mirror| mirror.digest != facts.status.translated(current)) {
         let mirror = Action::MirrorStatus { copy_is_current: current };
         return if situation.copy_in_hand { mirror } else { Action::ReadCopy }.into();
     }
-    match situation.refusal.or(wanted.warning.as_ref()) {
+    match refusal.as_ref().or(situation.blocked).or(wanted.warning.as_ref()) {
         Some(problem) => trouble(problem),
         None if facts.deleting && !(current && wanted.once) => trouble(&Problem::new(
             Reason::Progressing,
@@ -157,29 +182,58 @@ fn not_ours_to_write(situation: &Situation<'_>, facts: &Facts) -> Option<Verdict
     let rename_or = |setting: &str| {
         format!("rename one of them{}", if has_settings { format!(", or {setting}") } else { String::new() })
     };
+    let adopt = || format!("annotate that object {ADOPT}=true to let the import take it over, or delete it");
     match (&facts.tenure, situation.flow) {
-        (Tenure::Ours | Tenure::Released, _) => None,
-        (Tenure::Unmarked, Flow::Import) => conflict("is a local one", "delete or rename that object"),
+        (Tenure::Ours | Tenure::Released | Tenure::Offered, _) => None,
+        (Tenure::Unmarked, Flow::Import) => conflict("is a local one", &adopt()),
+        (Tenure::Foreign(what), Flow::Import) => conflict(what, &adopt()),
         (Tenure::Unmarked, _) if situation.conflict_policy == Some(ConflictPolicy::Adopt) => None,
         (Tenure::Unmarked, _) => conflict("is not ours", &rename_or("set conflictPolicy: Adopt")),
-        (Tenure::Rival(binding), Flow::Export | Flow::Import) => Some(Verdict::Clash(binding.clone())),
-        (Tenure::Rival(owner), _) => {
+        (Tenure::Rival { binding, .. }, Flow::Export | Flow::Import) => Some(Verdict::Clash(binding.clone())),
+        (Tenure::Rival { binding, same_source: true }, _) if has_settings => {
+            conflict(&format!("is managed by Binding {binding}"), "remove it there to hand it over")
+        }
+        (Tenure::Rival { binding, .. }, _) => {
             let title = if has_settings { "Binding " } else { "" };
-            conflict(&format!("is another copy, of {title}{owner}"), &rename_or("map them apart"))
+            conflict(&format!("is another copy, of {title}{binding}"), &rename_or("map them apart"))
         }
         (Tenure::Foreign(what), _) => conflict(what, &rename_or("map them apart")),
     }
 }
 
-fn may_delete(situation: &Situation<'_>, facts: &Facts) -> bool {
-    match facts.policy {
-        Some(DeletionPolicy::Orphan) => false,
-        Some(DeletionPolicy::Delete) => true,
-        Some(DeletionPolicy::Protect) | None => !situation.container,
+fn case<'a>(situation: &Situation<'_>, facts: &'a Facts, cause: Cause) -> Case<'a> {
+    Case {
+        cause,
+        policy: situation.deletion_policy,
+        annotations: [situation.desire.annotation, facts.policy],
+        holds: situation.holds,
+        older_than_binding: facts.older_than_binding,
+        uid: &facts.version.uid,
+        resource_version: &facts.version.resource_version,
     }
 }
 
-fn remove(situation: &Situation<'_>, removal: Removal) -> Plan {
+/// The next step toward a new copy in place of one that the server refuses to update, or why there is none.
+fn replace(situation: &Situation<'_>, wanted: &Wanted, facts: &Facts) -> Result<Action, String> {
+    if *facts.digest == wanted.digest {
+        return Err("because its source has not changed: somebody has changed the copy".into());
+    }
+    let mut case = case(situation, facts, Cause::Replaced);
+    // A `Delete` that we applied, and that the source has dropped, goes with the very update that is refused.
+    if facts.policy == Some(DeletionPolicy::Delete) && facts.fields.contains(DELETION_POLICY) {
+        case.annotations = [situation.desire.annotation, None];
+    }
+    match decide(&case, situation.evidence) {
+        Removal::Verify if situation.copy_in_hand => Ok(Action::Verify(Cause::Replaced)),
+        Removal::Verify => Ok(Action::ReadCopy),
+        Removal::Delete(deletion) => Ok(Action::Replace(deletion)),
+        Removal::Keep(why) => Err(format!("because {why}")),
+        Removal::Wait(until) => Err(format!("until {until}")),
+        Removal::Release { .. } | Removal::Report => Err("because it must be kept".into()),
+    }
+}
+
+fn remove(situation: &Situation<'_>) -> Plan {
     let origin = situation.desire.origin.as_ref();
     let let_go = |verdict| {
         if origin.is_some_and(|origin| origin.marked) { Action::LetGo.into() } else { Plan::Done(verdict) }
@@ -192,16 +246,24 @@ fn remove(situation: &Situation<'_>, removal: Removal) -> Plan {
         (Observation::Present(facts), None) if facts.tenure == Tenure::Ours => facts,
         (Observation::Present(_) | Observation::Absent, None) => return let_go(Verdict::Gone),
     };
-    match situation.confirmed.filter(|_| removal == Removal::Delete).unwrap_or(removal) {
-        Removal::Release => Action::Release.into(),
-        Removal::Delete | Removal::Report if !may_delete(situation, facts) => Action::Release.into(),
-        Removal::Delete if facts.deleting => {
+    let cause = match situation.desire.intent {
+        Intent::Remove(cause) => cause,
+        Intent::Unwanted if situation.copy_in_hand => return Action::FindCause.into(),
+        Intent::Unwanted => return Action::ReadCopy.into(),
+        _ => return Plan::Done(Verdict::Spared),
+    };
+    match decide(&case(situation, facts, cause), situation.evidence) {
+        Removal::Verify | Removal::Delete(_) if facts.deleting => {
             Plan::Done(Verdict::Synced(Health::terminating("its copy's finalizers are at work")))
         }
-        Removal::Delete if situation.confirmed.is_none() => Action::Confirm.into(),
-        Removal::Delete => Action::Delete.into(),
+        Removal::Verify => Action::Verify(cause).into(),
+        Removal::Delete(deletion) => Action::Delete(deletion).into(),
+        Removal::Release { orphaned } => Action::Release { orphaned }.into(),
         Removal::Report => let_go(Verdict::Stray),
-        Removal::Spare => Plan::Done(Verdict::Spared),
+        Removal::Keep(_) => Plan::Done(Verdict::Spared),
+        Removal::Wait(until) => {
+            Plan::Done(Verdict::Pending(Problem::new(Reason::Progressing, format!("waits until {until}"))))
+        }
     }
 }
 

@@ -201,7 +201,7 @@ impl Poll<'_> {
         };
         let Some(lane) = link.lane(id) else { return Ok(()) };
         let far = |key: &Key| {
-            let marker = lane.marker(config, &self.pass.lineage, &key.place);
+            let marker = lane.marker(config, &self.pass.provider_id, &key.place);
             Place::from(if *end == End::Copy { &marker.copy } else { &marker.source })
         };
         let known = |key: &Key, entry: &super::ledger::Entry| {
@@ -227,7 +227,7 @@ impl Poll<'_> {
     }
 
     async fn take(&self, watched: &Watched, change: Change) {
-        let (link, config) = (&self.pass.link, &self.pass.config);
+        let link = &self.pass.link;
         let (object, present) = match change {
             Change::Present(object) => (object, true),
             Change::Left(object) => (object, false),
@@ -238,7 +238,7 @@ impl Poll<'_> {
         if *end == End::Source {
             return link.source_signalled(&lane, &object.metadata.slim(), present);
         }
-        let Some(key) = lane.key_of_copy(config, &self.pass.lineage, &object.metadata) else { return };
+        let Some(key) = lane.key_of_copy(self.pass, &object.metadata) else { return };
         if present {
             self.copy_observed(lane, key, object).await;
         } else {
@@ -259,7 +259,7 @@ impl Poll<'_> {
             None
         };
         let facts =
-            Facts::of(&copy, &lane, &config.label, &lane.marker(config, &self.pass.lineage, &key.place));
+            Facts::of(&copy, self.pass, &lane, &lane.marker(config, &self.pass.provider_id, &key.place));
         let reaction =
             link.ledger.lock().copy_observed(&key, facts.clone(), !lane.status_refers, Instant::now());
         match reaction {
@@ -312,7 +312,7 @@ impl Relay {
             source: Some(source.metadata.version()),
             mirror: Some(Mirror::of(&source, place)),
             copy: Some(facts),
-            repaired: false,
+            ..Outcome::default()
         };
         self.lease.finish(outcome, false);
         telemetry::observe_latency(began.elapsed());

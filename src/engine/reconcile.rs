@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use bindery_api::{Reason, markers::CopyMarker, status::Flow};
+use bindery_api::{Reason, binding::ConflictPolicy, markers::CopyMarker, status::Flow};
 use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Namespace;
 use tokio::{task::JoinHandle, time::Instant};
 
 use super::{
-    Desire, Intent, Key, Lane, LaneId, Link, Pass, Reference, Removal, Sighting, Wanted,
+    Desire, Intent, Key, Lane, LaneId, Link, Pass, Reference, Sighting, Subject,
     facts::{Facts, Observation, Tenure},
     ledger::{Outcome, Work},
     plan::{Action, Plan, Situation, Verdict, plan},
 };
 use crate::{
     cluster::{Kind, Object, Place, Problem},
+    decide::removal::{Cause, Evidence},
     telemetry,
 };
 
@@ -58,6 +59,7 @@ impl Drop for Lease {
 }
 
 /// One key in one pass.
+#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 pub(super) struct Reconcile<'a> {
     pub pass: &'a Arc<Pass>,
     pub lane: &'a Lane,
@@ -73,7 +75,8 @@ pub(super) struct Reconcile<'a> {
     pub copy_body: Option<Object>,
     pub just_written: bool,
     pub refusal: Option<Problem>,
-    pub confirmed: Option<Removal>,
+    pub refused_as_invalid: bool,
+    pub evidence: Option<Evidence>,
     pub repaired: bool,
 }
 
@@ -96,7 +99,7 @@ fn run<'a>(pass: &'a Arc<Pass>, lane: &'a Lane, work: Work, lease: Lease) -> Box
     Box::pin(async move {
         let Work { key, source, copy, since, noticed } = work;
         let mut reconcile = Reconcile {
-            marker: lane.marker(&pass.config, &pass.lineage, &key.place),
+            marker: lane.marker(&pass.config, &pass.provider_id, &key.place),
             pass,
             lane,
             key,
@@ -108,7 +111,8 @@ fn run<'a>(pass: &'a Arc<Pass>, lane: &'a Lane, work: Work, lease: Lease) -> Box
             copy_body: None,
             just_written: false,
             refusal: None,
-            confirmed: None,
+            refused_as_invalid: false,
+            evidence: None,
             repaired: false,
         };
         let verdict = reconcile.converge().await;
@@ -123,15 +127,21 @@ fn run<'a>(pass: &'a Arc<Pass>, lane: &'a Lane, work: Work, lease: Lease) -> Box
 }
 
 impl Reconcile<'_> {
+    async fn desire(&self) -> Result<Desire, Problem> {
+        let desire = self.lane.rule.desire(self.subject()).await?;
+        // The edit that takes a provider out may also change what is delivered, which is not meant for it.
+        let follows_spec = matches!(desire.intent, Intent::Keep(_) | Intent::Remove(Cause::Pruned));
+        let spared = follows_spec && self.lane.flow() != Flow::Bound && self.pass.link.is_drained();
+        Ok(if spared { Intent::Spare.into() } else { desire })
+    }
+
     async fn converge(&mut self) -> Result<Verdict, Problem> {
         for _ in 0..MOST_ROUNDS {
             let desire = match self.desire.take() {
                 Some(desire) => desire,
-                None => {
-                    self.lane.rule.desire(self.pass, self.lane, &self.key, &self.source, self.since).await?
-                }
+                None => self.desire().await?,
             };
-            let next = plan(&self.situation(&desire));
+            let next = plan(&self.situation(&desire, self.blocker(&desire).as_ref()));
             self.note_references(&desire, &next);
             self.desire = Some(desire);
             match next {
@@ -155,7 +165,20 @@ impl Reconcile<'_> {
         Err(Problem::new(Reason::Progressing, "it keeps changing while it is being synced"))
     }
 
-    fn situation<'a>(&'a self, desire: &'a Desire) -> Situation<'a> {
+    pub fn subject(&self) -> Subject<'_> {
+        Subject { pass: self.pass, lane: self.lane, key: &self.key, source: &self.source, since: self.since }
+    }
+
+    fn blocker(&self, desire: &Desire) -> Option<Problem> {
+        match &desire.intent {
+            Intent::Keep(wanted) if !wanted.references.is_empty() => {
+                self.pass.link.ledger.lock().blocker(&wanted.references)
+            }
+            _ => None,
+        }
+    }
+
+    fn situation<'a>(&'a self, desire: &'a Desire, blocked: Option<&'a Problem>) -> Situation<'a> {
         Situation {
             flow: self.lane.flow(),
             desire,
@@ -163,30 +186,31 @@ impl Reconcile<'_> {
             copy_in_hand: self.copy_body.is_some(),
             just_written: self.just_written,
             refusal: self.refusal.as_ref(),
-            confirmed: self.confirmed,
+            refused_as_invalid: self.refused_as_invalid,
+            blocked,
+            evidence: self.evidence.as_ref(),
+            deletion_policy: self.pass.config.deletion_policy,
             conflict_policy: self.pass.config.conflict_policy,
-            container: self.lane.kind.is_container(),
-            ran_before: matches!(&desire.intent, Intent::Keep(wanted) if self.has_run(wanted)),
+            holds: self.lane.kind.holds(),
+            ran_before: matches!(&desire.intent, Intent::Keep(wanted) if self.pass.link.has_run(&self.key, wanted)),
         }
     }
 
     /// Records a manifest that is created only once, before anyone can notice that its copy has gone.
     async fn note_run(&self, verdict: &Verdict) {
-        if let (Verdict::Synced(_), Some(wanted)) =
-            (verdict, self.wanted().filter(|wanted| wanted.once && !self.has_run(wanted)))
-        {
+        if let (Verdict::Synced(_), Some(wanted)) = (
+            verdict,
+            self.wanted().filter(|wanted| wanted.once && !self.pass.link.has_run(&self.key, wanted)),
+        ) {
             self.pass.link.note_job(self.key.place.to_string(), wanted.digest.clone()).await;
         }
-    }
-
-    fn has_run(&self, wanted: &Wanted) -> bool {
-        wanted.once && self.pass.link.standing().jobs.get(&self.key.place.to_string()) == Some(&wanted.digest)
     }
 
     /// References count while the copy is ours, or about to be.
     fn note_references(&self, desire: &Desire, next: &Plan) {
         let Intent::Keep(wanted) = &desire.intent else { return };
-        let writes = matches!(next, Plan::Do(actions) if matches!(actions[..], [Action::Create | Action::Update { .. }]));
+        let writes =
+            matches!(next, Plan::Do(actions) if matches!(actions[..], [Action::Create | Action::Update]));
         let ours = self.facts().filter(|facts| facts.tenure == Tenure::Ours);
         if self.lane.flow() != Flow::Bound || !writes && ours.is_none() {
             return;
@@ -199,32 +223,64 @@ impl Reconcile<'_> {
             references.sort();
             references.dedup();
         }
-        ledger.refer(&self.key, references, self.pass.is_sweep(), Instant::now());
+        ledger.refer(&self.key, &references, self.pass.is_sweep(), Instant::now());
     }
 
-    /// Brings the claimed objects that go up before this one up to date.
-    pub async fn send_ahead(&self, references: &[Reference]) -> Result<(), Problem> {
+    /// Brings the claimed objects that go up before this one up to date. Returns why this one must not follow.
+    pub async fn send_ahead(&self, references: &[Reference]) -> Result<Option<Problem>, Problem> {
         let link = &self.pass.link;
-        for key in
-            references.iter().map(|reference| &reference.key).filter(|key| key.lane.flow == Flow::Export)
-        {
+        for reference in references.iter().filter(|reference| reference.key.lane.flow == Flow::Export) {
+            let key = &reference.key;
             let Some(lane) = link.lane(&key.lane) else { continue };
             let sent = link
                 .ledger
                 .lock()
                 .get(key)
                 .is_some_and(|entry| entry.is_at_rest() && matches!(entry.verdict, Verdict::Synced(_)));
-            if !sent {
-                let work = link.claim(key).await;
-                run(self.pass, &lane, work, Lease::new(link, key)).await;
+            if sent {
+                continue;
             }
-            if let Some(Verdict::Trouble(problem)) = link.ledger.lock().get(key).map(|entry| &entry.verdict)
-                && problem.may_pass()
-            {
-                return Err(problem.clone().about(format!("waiting for {key}")));
+            let work = link.claim(key).await;
+            run(self.pass, &lane, work, Lease::new(link, key)).await;
+            let verdict = link.ledger.lock().get(key).map(|entry| entry.verdict.clone());
+            let blocker = match verdict {
+                Some(Verdict::Trouble(problem)) if problem.may_pass() => {
+                    return Err(problem.about(format!("waiting for {key}")));
+                }
+                None | Some(Verdict::Gone) if self.facts().is_none() => self.stranger(&lane, key).await?,
+                _ => link.ledger.lock().blocker([reference]),
+            };
+            if blocker.is_some() {
+                return Ok(blocker);
             }
         }
-        Ok(())
+        Ok(None)
+    }
+
+    /// An export may come later than the object that refers to it. Until then, a new copy must not be left to use
+    /// somebody else's of that name.
+    async fn stranger(&self, lane: &Lane, key: &Key) -> Result<Option<Problem>, Problem> {
+        let (config, link) = (&self.pass.config, &self.pass.link);
+        let marker = lane.marker(config, &self.pass.provider_id, &key.place);
+        let Some(found) = self.pass.provider()?.get_meta(&lane.kind, &Place::from(&marker.copy)).await?
+        else {
+            return Ok(None);
+        };
+        let is_strange = match Tenure::of(&found, &config.label, &marker) {
+            Tenure::Unmarked => config.conflict_policy != Some(ConflictPolicy::Adopt),
+            Tenure::Rival { same_source, .. } => !same_source,
+            Tenure::Foreign(_) => true,
+            Tenure::Ours | Tenure::Released | Tenure::Offered => false,
+        };
+        // A local object of that name has not been exported because it came from there.
+        let local = config.consumer(&key.place.namespace).get_meta(&lane.kind, &key.place);
+        if !is_strange || local.await?.is_some_and(|local| link.standing().is_origin_of(&local)) {
+            return Ok(None);
+        }
+        let message = format!(
+            "it refers to {key}, which does not exist here, and the provider has somebody else's of that name; use another name"
+        );
+        Ok(Some(Problem::new(Reason::ClaimBlocked, message)))
     }
 
     /// A namespace that is among the manifests must come from there, or it would stand in their way.
@@ -244,17 +300,24 @@ impl Reconcile<'_> {
     }
 
     pub fn see_source(&mut self, source: Sighting) {
-        (self.source, self.desire, self.confirmed, self.since) = (source, None, None, Instant::now());
+        (self.source, self.desire, self.evidence, self.since) = (source, None, None, Instant::now());
         self.source_is_listed = false;
     }
 
     pub fn see_copy(&mut self, copy: Option<Object>) {
-        let facts = |copy| Facts::of(copy, self.lane, &self.pass.config.label, &self.marker);
+        let facts = |copy| Facts::of(copy, self.pass, self.lane, &self.marker);
         self.copy = copy.as_ref().map_or(Observation::Absent, |copy| Observation::Present(facts(copy)));
-        (self.copy_body, self.just_written) = (copy, false);
+        (self.copy_body, self.just_written, self.evidence) = (copy, false, None);
+    }
+
+    /// Why the copy is being removed, if it is.
+    pub fn cause(&self) -> Option<Cause> {
+        if let Intent::Remove(cause) = self.desire.as_ref()?.intent { Some(cause) } else { None }
     }
 
     fn outcome(self, verdict: Verdict) -> Outcome {
+        let removing = matches!(self.cause(), Some(Cause::Pruned | Cause::Unbound));
+        let premature = matches!(self.evidence, Some(Evidence::Premature(_)));
         let copy = match self.copy {
             Observation::Present(facts) => Some(facts),
             // Where an object's copy is must outlast a failed read: it decides where the object goes.
@@ -269,6 +332,8 @@ impl Reconcile<'_> {
             mirror: self.desire.and_then(|desire| desire.origin?.mirror),
             copy,
             repaired: self.repaired,
+            removing,
+            retry_at: premature.then(|| self.pass.link.next_prune_attempt(self.since)).flatten(),
         }
     }
 }

@@ -1,27 +1,36 @@
-//! Running the planner without its writes, for `diff`, `unbind` and `prune`. The one write that is made
-//! is the delete of a stray that `prune` has condemned.
+//! Running the planner without its writes, for `diff`, `unbind` and `prune`. The only writes that are made are
+//! the removals that a person has confirmed.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use bindery_api::{markers, status::Flow};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use super::{
-    Health, Key, Sighting, drift,
+    Health, Intent, Key, Sighting, drift,
     facts::Observation,
     pass::End,
     plan::{Action, Verdict},
     reconcile::Reconcile,
 };
-use crate::cluster::{Kind, Object, Place, Problem};
+use crate::{
+    cluster::{Kind, Object, Place, Problem, discovery},
+    decide::removal::Cause,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Create,
     Update,
+    Replace,
     Status,
     Delete,
     Release,
 }
+
+/// One copy, down to its UID.
+pub type CopyId = (Key, Box<str>);
 
 /// A write that a sweep would make.
 #[derive(Clone, Debug)]
@@ -35,16 +44,43 @@ pub struct PlannedWrite {
     pub before: Option<Map<String, Value>>,
     pub after: Option<Map<String, Value>>,
     pub confidential: bool,
-    /// For a stray: which one, down to the UID of the copy.
-    pub stray: Option<(Key, Box<str>)>,
+    /// For a delete or a release: why, and of what.
+    pub removal: Option<(Cause, CopyId)>,
+}
+
+impl PlannedWrite {
+    /// A write in the consumer, with no content to show.
+    pub fn local(effect: Effect, kind: Kind, place: Place) -> Self {
+        let (provider, before, after, removal) = Default::default();
+        Self { provider, kind, place, in_consumer: true, effect, before, after, confidential: false, removal }
+    }
 }
 
 /// Takes the writes of a rehearsal.
 #[derive(Default)]
 pub struct Notebook {
-    pub changes: Mutex<Vec<PlannedWrite>>,
-    /// The strays that are really deleted, if they still are strays.
-    pub condemned: Vec<(Key, Box<str>)>,
+    changes: Mutex<BTreeMap<(String, Kind, Place, bool), PlannedWrite>>,
+    /// The copies that are really removed, if that is still what the planner says.
+    pub confirmed: Mutex<BTreeSet<CopyId>>,
+    /// Pruning waits for nothing.
+    pub impatient: bool,
+}
+
+impl Notebook {
+    pub fn new(impatient: bool) -> Self {
+        Self { impatient, ..Self::default() }
+    }
+
+    /// A later plan for the same object takes the place of an earlier one.
+    pub fn note(&self, write: PlannedWrite) {
+        let object = (write.provider.clone(), write.kind.clone(), write.place.clone(), write.in_consumer);
+        self.changes.lock().insert(object, write);
+    }
+
+    /// In a stable order.
+    pub fn take(&self) -> Vec<PlannedWrite> {
+        std::mem::take(&mut *self.changes.lock()).into_values().collect()
+    }
 }
 
 impl Reconcile<'_> {
@@ -54,44 +90,85 @@ impl Reconcile<'_> {
         action: &Action,
         notebook: &Notebook,
     ) -> Result<Option<Verdict>, Problem> {
+        let elsewhere = matches!(self.desire.as_ref().map(|desire| &desire.intent), Some(Intent::PlaceOn(_)));
         let effect = match action {
-            Action::ReadSource | Action::ReadCopy | Action::Confirm => {
+            Action::ReadSource | Action::ReadCopy | Action::FindCause | Action::Verify(_) => {
                 return self.execute(action).await.map(|()| None);
             }
-            Action::Place | Action::Annotate(_) => {
+            Action::Place | Action::Annotate(_) if !elsewhere => {
                 if let Some(origin) = self.desire.as_mut().and_then(|desire| desire.origin.as_mut()) {
                     (origin.placed, origin.annotates) = (true, false);
                 }
                 return Ok(None);
             }
-            Action::NoteUnreached | Action::LetGo => return Ok(Some(Verdict::Gone)),
+            Action::Place | Action::Annotate(_) | Action::NoteUnreached | Action::LetGo => {
+                return Ok(Some(Verdict::Gone));
+            }
             // What is shown needs the copy's body; and a presumption needs checking.
             _ if self.copy_body.is_none() && !matches!(self.copy, Observation::Absent) => {
                 return self.execute(&Action::ReadCopy).await.map(|()| None);
             }
             Action::Create => Effect::Create,
-            Action::Update { .. } => Effect::Update,
+            Action::Update | Action::ForgetRelease => Effect::Update,
+            Action::Replace(_) => Effect::Replace,
             Action::MirrorStatus { .. } => Effect::Status,
-            Action::Delete => Effect::Delete,
-            Action::Release => Effect::Release,
+            Action::Delete(_) => Effect::Delete,
+            Action::Release { .. } => Effect::Release,
         };
         let change = self.describe(action, effect);
-        let condemned = effect == Effect::Delete
-            && change.stray.as_ref().is_some_and(|stray| notebook.condemned.contains(stray));
-        if condemned {
+        if let Some(wanted) = self.wanted().filter(|_| matches!(action, Action::Create | Action::Update)) {
+            self.refusal = self.hindrance(wanted).await?;
+            if self.refusal.is_some() {
+                return Ok(None);
+            }
+            self.try_write().await?;
+        }
+        let confirmed =
+            change.removal.as_ref().is_some_and(|(_, copy)| notebook.confirmed.lock().contains(copy));
+        if confirmed {
             self.execute(action).await?;
             if self.refusal.is_some() || matches!(self.copy, Observation::Unread) {
                 return Ok(None);
             }
         }
-        if condemned || notebook.condemned.is_empty() {
-            notebook.changes.lock().push(change);
+        if confirmed || notebook.confirmed.lock().is_empty() {
+            notebook.note(change);
         }
-        let removed = matches!(effect, Effect::Delete | Effect::Release);
-        if removed && !condemned {
-            self.pass.link.pretend_removed(&self.key, effect);
+        Ok(match effect {
+            Effect::Create | Effect::Update if self.refusal.is_some() => None,
+            Effect::Delete | Effect::Release => {
+                if !confirmed {
+                    self.pass.link.pretend_removed(&self.key, effect);
+                }
+                Some(Verdict::Gone)
+            }
+            _ => Some(
+                self.refusal
+                    .clone()
+                    .filter(|_| effect == Effect::Status)
+                    .map_or(Verdict::Synced(Health::Ready), Verdict::Trouble),
+            ),
+        })
+    }
+
+    /// Dry-runs a write whose refusal leads to a replacement, or holds up pruning.
+    async fn try_write(&mut self) -> Result<(), Problem> {
+        // A custom resource may be valid only once a CRD of the same sweep has landed.
+        let holds_up = self.lane.flow() == Flow::Manifest && !discovery::may_be_custom(&self.lane.kind.group);
+        let Some(wanted) = self.wanted().filter(|wanted| holds_up || wanted.force && self.facts().is_some())
+        else {
+            return Ok(());
+        };
+        let object = self.stamp(wanted, Some(&self.observed()));
+        let reply = self
+            .session(End::Copy)?
+            .dry_run_apply(&self.kind_of(wanted), &self.place_of(End::Copy), &object)
+            .await;
+        if let Some(error) = reply.err().filter(crate::cluster::Error::is_invalid) {
+            (self.refusal, self.refused_as_invalid) =
+                (Some(error.confidential(wanted.confidential).into()), true);
         }
-        Ok(Some(if removed { Verdict::Gone } else { Verdict::Synced(Health::Ready) }))
+        Ok(())
     }
 
     fn describe(&self, action: &Action, effect: Effect) -> PlannedWrite {
@@ -115,7 +192,6 @@ impl Reconcile<'_> {
                 )
             }
         };
-        let stray = self.lane.flow() == Flow::Bound && matches!(self.source, Sighting::Absent);
         PlannedWrite {
             provider: self.pass.link.standing().name.clone(),
             kind: self.lane.kind.clone(),
@@ -126,7 +202,9 @@ impl Reconcile<'_> {
             after,
             // A manifest that is no longer there may have come from a Secret.
             confidential: self.wanted().map_or(self.lane.flow() != Flow::Bound, |wanted| wanted.confidential),
-            stray: self.facts().filter(|_| stray).map(|facts| (self.key.clone(), facts.version.uid.clone())),
+            removal: self
+                .cause()
+                .zip(self.facts().map(|facts| (self.key.clone(), facts.version.uid.clone()))),
         }
     }
 }

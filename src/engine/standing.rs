@@ -1,9 +1,9 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bindery_api::binding::KubeconfigSecretRef;
 
-use super::Removal;
-use crate::cluster::Problem;
+use super::Places;
+use crate::cluster::{Meta, Place, Problem};
 
 /// What a link's provider is, and how it fares. Other links read it to route objects.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +29,7 @@ pub struct Standing {
     /// Whether its bound copies have been listed since this process started.
     pub surveyed: bool,
     pub unreached_orphans: bool,
+    pub allowed: Arc<Places>,
     /// The digests of manifests that are created only once, by their place.
     pub jobs: BTreeMap<String, String>,
 }
@@ -39,8 +40,8 @@ pub enum Role {
     Active,
     /// It has left the spec. It serves what it has, and takes nothing new.
     Draining,
-    /// It has no bound objects left. Its claims are pruned; its manifests get this, or stay as they are.
-    Leaving(Option<Removal>),
+    /// It has no bound objects left. All else on it is unbound.
+    Leaving,
 }
 
 impl Standing {
@@ -59,6 +60,12 @@ impl Standing {
     /// Whether objects that are placed on this ID belong here.
     pub fn stands_for(&self, id: &str) -> bool {
         self.id.as_deref() == Some(id) || self.former_ids.iter().any(|former| former == id)
+    }
+
+    /// Whether a claim has imported this object from here.
+    pub fn is_origin_of(&self, object: &Meta) -> bool {
+        let marker = object.copy_marker().filter(|marker| Place::from(&marker.copy) == object.place());
+        marker.and_then(|marker| marker.provider).is_some_and(|id| self.stands_for(&id))
     }
 
     pub fn is_called(&self, name_or_id: &str) -> bool {

@@ -1,7 +1,11 @@
 //! A pass over everything. For each lane it reduces the copies to facts, streams the sources through the
 //! planner, and settles what is left over with live reads.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use bindery_api::status::Flow;
 use futures::{StreamExt, stream::FuturesUnordered};
@@ -12,11 +16,12 @@ use tokio::{
 
 use self::copies::Copies;
 use super::{
-    Key, Lane, Link, Pass, Prepared, Setback, Sighting, Walk, facts::Observation, keyed::PARALLEL_KEYS,
-    ledger::Work, link::Ending, pass::End, poll::Watched, reconcile,
+    Key, Lane, LaneId, Link, Pass, Prepared, Setback, Sighting, Walk, facts::Observation,
+    keyed::PARALLEL_KEYS, ledger::Work, link::Ending, pass::End, poll::Watched, reconcile,
 };
 use crate::{
-    cluster::{Backoff, Gate, Place, Problem},
+    cluster::{Backoff, Gate, Problem},
+    decide::removal::Holds,
     telemetry,
 };
 
@@ -27,8 +32,8 @@ static SWEEPS: Gate = Gate::new(32, Duration::from_secs(1));
 /// Gathers a burst of requests into one sweep.
 const SHORTEST_GAP: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// Up to here, creating blindly costs less than a list, even if some of the objects turn out to exist.
-const FEW: usize = 20;
+/// The keys that are settled within this time share their live reads.
+const BATCH: Duration = Duration::from_secs(1);
 
 /// Sweeps when one is asked for, when the interval is over, and with back-off while something is wrong.
 pub(super) async fn run(link: Arc<Link>) {
@@ -40,7 +45,7 @@ pub(super) async fn run(link: Arc<Link>) {
             era = link.era();
             backoff.reset();
         }
-        if link.config().suspended {
+        if link.board.is_paused() {
             era.cancelled().await;
             continue;
         }
@@ -89,15 +94,18 @@ pub(super) async fn once(link: &Arc<Link>) -> Ending {
         source.prepare(&pass, &mut prepared).await;
     }
     let mut lanes: Vec<_> = std::mem::take(&mut prepared.lanes).into_iter().map(Arc::new).collect();
-    lanes.sort_by_key(|lane| (lane.flow(), !lane.kind.is_container()));
-    let unwritten = link.open_lanes(&pass, &lanes, &prepared).await;
+    lanes.sort_by_key(|lane| (lane.flow(), lane.kind.holds() != Holds::OtherObjects));
     let mut sweep = Sweep {
-        pass,
+        pass: pass.clone(),
         began,
-        setbacks: prepared.setbacks,
+        setbacks: prepared.setbacks.clone(),
+        listed: HashMap::new(),
+        may_miss_objects: false,
         running: FuturesUnordered::new(),
         watched: BTreeSet::new(),
     };
+    sweep.try_new_places(&lanes).await;
+    link.open_lanes(&pass, &lanes, &prepared).await;
     for (feed, cursor) in prepared.schemas {
         sweep.watch(Watched::Schema(feed), cursor);
     }
@@ -108,9 +116,14 @@ pub(super) async fn once(link: &Arc<Link>) -> Ending {
             link.poll_wake.notify_one();
         }
     };
+    let seemed_drained = link.is_drained();
     tokio::select! {
-        () = sweep.all(&lanes, unwritten) => {}
+        () = sweep.all(&lanes) => {}
         () = start_polling => {}
+    }
+    // Its manifests were passed over before its objects were seen.
+    if seemed_drained && !link.is_drained() {
+        link.ask_for_sweep();
     }
     link.cursors.lock().retain(|watched, _| sweep.watched.contains(watched));
     link.poll_wake.notify_one();
@@ -127,22 +140,49 @@ struct Sweep {
     pass: Arc<Pass>,
     began: u64,
     setbacks: Vec<Setback>,
+    /// The copies that were listed ahead of their lane's turn.
+    listed: HashMap<Arc<LaneId>, Copies>,
+    /// A place that may have bound copies could not be listed.
+    may_miss_objects: bool,
     running: FuturesUnordered<JoinHandle<()>>,
     watched: BTreeSet<Watched>,
 }
 
 impl Sweep {
-    async fn all(&mut self, lanes: &[Arc<Lane>], unwritten: bool) {
+    /// Lists the lanes that want a place which is not on record, so that one write of status records them all.
+    async fn try_new_places(&mut self, lanes: &[Arc<Lane>]) {
+        let (link, config) = (self.pass.link.clone(), self.pass.config.clone());
+        for lane in lanes.iter().filter(|lane| link.has_provider && !lane.dormant) {
+            let new: Vec<_> =
+                lane.wanted_namespaces().filter(|near| !link.may_have_written(&lane.id, near)).collect();
+            if new.is_empty() {
+                continue;
+            }
+            let Ok(copies) = self.list_copies(lane).await else { continue };
+            let listed = |near: &&str| {
+                copies.walk.as_ref().is_some_and(|walk| !walk.missed(&lane.provider_namespace(&config, near)))
+            };
+            link.change_allowed(|allowed| {
+                allowed.add(&lane.id, new.into_iter().filter(listed).map(str::to_owned));
+            });
+            self.listed.insert(lane.id.clone(), copies);
+        }
+    }
+
+    async fn all(&mut self, lanes: &[Arc<Lane>]) {
         let mut manifests_left = Vec::new();
         for lane in lanes {
             if lane.flow() > Flow::Bound {
                 self.surveyed();
             }
-            match self.lane(lane, unwritten).await {
+            match self.lane(lane).await {
                 // Nothing is pruned until every apply has been tried.
                 Ok(left) if lane.flow() == Flow::Manifest => manifests_left.push((lane, left)),
                 Ok(left) => self.settle(lane, left).await,
-                Err(problem) => self.setbacks.push(Setback::sync(&lane.id.resource, problem)),
+                Err(problem) => self.setbacks.push(Setback {
+                    blocks_removal: lane.retiring,
+                    ..Setback::sync(&lane.id.resource, problem)
+                }),
             }
         }
         self.surveyed();
@@ -152,29 +192,20 @@ impl Sweep {
     }
 
     fn surveyed(&self) {
-        if !self.setbacks.iter().any(|setback| setback.problem.is_outage()) {
+        if !self.may_miss_objects && !self.setbacks.iter().any(|setback| setback.problem.is_outage()) {
             self.pass.link.update(|standing| standing.surveyed = true);
         }
     }
 
     /// Returns the keys that the lists could not settle; or, if one was partial, why.
-    async fn lane(&mut self, lane: &Arc<Lane>, unwritten: bool) -> Result<BTreeSet<Key>, Problem> {
+    async fn lane(&mut self, lane: &Arc<Lane>) -> Result<BTreeSet<Key>, Problem> {
         let pass = self.pass.clone();
         let places = lane.rule.places(&pass, lane).await?;
-        if unwritten && lane.flow() == Flow::Manifest && (1..=FEW).contains(&places.len()) {
-            for place in &places {
-                self.visit(lane, lane.key(place.clone()), Sighting::Unread, Observation::Presumed).await;
-            }
-            self.drain().await;
-            if self.watch_from_writes(lane)? {
-                return Ok(self.unvisited(lane).collect());
-            }
-            self.began = pass.link.ledger.lock().tick();
-        }
-        let mut copies = Copies::default();
-        if pass.has_provider() && !lane.dormant {
-            copies = self.list_copies(lane).await?;
-        }
+        let mut copies = match self.listed.remove(&lane.id) {
+            Some(copies) => copies,
+            None if pass.has_provider() && !lane.dormant => self.list_copies(lane).await?,
+            None => Copies::default(),
+        };
         for place in places {
             let key = lane.key(place);
             let copy = copies.take(&pass, lane, &key);
@@ -194,31 +225,12 @@ impl Sweep {
     async fn list_copies(&mut self, lane: &Lane) -> Result<Copies, Problem> {
         let mut copies = Copies::list(&self.pass, lane, self.began).await?;
         if let Some(walk) = copies.walk.as_mut().filter(|_| lane.flow() != Flow::Import) {
-            self.note_refusals(lane, walk);
+            self.may_miss_objects |= lane.flow() == Flow::Bound && walk.missed_copies;
             for (feed, cursor) in std::mem::take(&mut walk.cursors) {
                 self.watch(Watched::Lane(lane.id.clone(), End::Copy, feed), cursor);
             }
         }
         Ok(copies)
-    }
-
-    fn note_refusals(&self, lane: &Lane, walk: &Walk) {
-        let (link, config) = (&self.pass.link, &self.pass.config);
-        let listed = |namespace: &String| {
-            walk.cursors.iter().any(|(feed, _)| feed.includes(&Place::new(namespace, "")))
-        };
-        link.refused.lock().retain(|(id, namespace)| *id != lane.id || !listed(namespace));
-        for namespace in walk.forbidden.iter().filter(|_| !lane.retiring) {
-            let maps_here = |near: &String| lane.provider_namespace(config, near) == *namespace;
-            let has_copy = link
-                .ledger
-                .lock()
-                .of_lane(&lane.id)
-                .any(|(key, entry)| entry.copy.is_some() && maps_here(&key.place.namespace));
-            if !has_copy && (!lane.kind.namespaced || lane.admitted.iter().any(maps_here)) {
-                link.refused.lock().insert((lane.id.clone(), namespace.clone()));
-            }
-        }
     }
 
     async fn stream_sources(
@@ -250,19 +262,6 @@ impl Sweep {
             }
         }
         Ok(walk.failure)
-    }
-
-    /// Starts a lane's watches at its first write, in place of a list. False if that would miss something.
-    fn watch_from_writes(&mut self, lane: &Lane) -> Result<bool, Problem> {
-        let pass = self.pass.clone();
-        let versions: Option<Vec<u128>> = (pass.link.ledger.lock().of_lane(&lane.id))
-            .map(|(_, entry)| entry.copy.as_ref()?.version.resource_version.parse().ok())
-            .collect();
-        let Some(first) = versions.and_then(|versions| versions.into_iter().min()) else { return Ok(false) };
-        for feed in Walk::of(&pass, lane, End::Copy)?.feeds() {
-            self.watch(Watched::Lane(lane.id.clone(), End::Copy, feed), first.to_string());
-        }
-        Ok(true)
     }
 
     fn watch(&mut self, watched: Watched, cursor: String) {
@@ -298,9 +297,14 @@ impl Sweep {
     }
 
     async fn settle(&mut self, lane: &Arc<Lane>, keys: BTreeSet<Key>) {
+        let mut since = Instant::now();
         for key in keys {
             self.make_room().await;
-            let work = self.pass.link.claim(&key).await;
+            let mut work = self.pass.link.claim(&key).await;
+            if work.since > since + BATCH {
+                since = work.since;
+            }
+            work.since = since;
             self.running.push(reconcile::spawn(&self.pass, lane, work, ()));
         }
         self.drain().await;

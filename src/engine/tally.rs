@@ -16,6 +16,12 @@ pub struct Tally {
     pub problems: Vec<(Key, Problem)>,
     /// The first object that only has to wait.
     pub waiting: Option<(Key, Problem)>,
+    /// How many copies wait to be removed.
+    pub pending: i64,
+    /// The first of them, and what it waits for.
+    pub first_pending: Option<(Key, Problem)>,
+    /// The first copy that cannot be pruned or unbound, and why.
+    pub unremovable: Option<(Key, Problem)>,
     pub failed: Option<(Key, String)>,
     pub progressing: Option<(Key, String)>,
     pub clashes: Vec<(Key, String)>,
@@ -34,10 +40,12 @@ impl Tally {
     pub(super) fn of(ledger: &Ledger) -> Self {
         let mut tally = Self { queue_depth: ledger.queue_depth(), ..Self::default() };
         for (key, entry) in ledger.entries() {
-            let lingers = matches!(entry.verdict, Verdict::Stray | Verdict::Spared) && entry.is_at_rest();
-            tally.unfinished += i64::from(!lingers);
-            tally.placed += i64::from(key.lane.flow == Flow::Bound && !lingers);
+            tally.unfinished += i64::from(!entry.lingers());
+            tally.placed += i64::from(key.lane.flow == Flow::Bound && !entry.lingers());
             tally.count(key, &entry.verdict);
+            if let (Verdict::Trouble(problem), true) = (&entry.verdict, entry.removing) {
+                tally.unremovable.get_or_insert_with(|| (key.clone(), problem.clone()));
+            }
         }
         tally
     }
@@ -65,6 +73,10 @@ impl Tally {
                 self.total += 1;
                 self.troubled += 1;
                 list(&mut self.problems, || (key.clone(), problem.clone()));
+            }
+            Verdict::Pending(until) => {
+                self.pending += 1;
+                self.first_pending.get_or_insert_with(|| (key.clone(), until.clone()));
             }
             Verdict::Clash(binding) => list(&mut self.clashes, || (key.clone(), binding.to_string())),
             Verdict::Stray => {

@@ -1,6 +1,6 @@
 //! Listing one end of a lane, across its namespaces.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use bindery_api::status::Flow;
 
@@ -20,20 +20,31 @@ pub struct Walk {
     pub failure: Option<Problem>,
     /// The namespaces that could not be listed. The empty name stands for all.
     failed: BTreeSet<String>,
-    pub(super) forbidden: Vec<String>,
+    /// Whether one of those may have copies.
+    pub(super) missed_copies: bool,
 }
 
 struct Leg {
     session: Session,
     feed: Feed,
-    /// Nothing new is taken from here, so having lost the right to list it is no failure.
-    optional: bool,
+    need: Need,
+}
+
+/// What it means if a list is forbidden.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    /// Nothing: nothing is wanted from there, and no copy can be there.
+    Optional,
+    /// It is a failure.
+    Wanted,
+    /// It is a failure that may hide copies.
+    Written,
 }
 
 impl Walk {
     /// One list, with no alternative.
     pub fn single(session: &Session, feed: Feed) -> Self {
-        Self::new(session, vec![Leg { session: session.clone(), feed, optional: false }], Vec::new())
+        Self::new(session, vec![Leg { session: session.clone(), feed, need: Need::Wanted }], Vec::new())
     }
 
     pub(super) fn of(pass: &Pass, lane: &Lane, end: End) -> Result<Self, Problem> {
@@ -46,8 +57,7 @@ impl Walk {
                 End::Source => lane.names.iter().map(|name| feed.clone().named(name)).collect(),
             }
         };
-        let mut narrow = Vec::new();
-        let mut seen = BTreeSet::new();
+        let mut places = BTreeMap::new();
         let everywhere = BTreeSet::from([String::new()]);
         let by_namespace = lane.kind.namespaced && !lane.namespaces.contains("");
         for near in if by_namespace { &lane.namespaces } else { &everywhere } {
@@ -63,36 +73,31 @@ impl Walk {
             } else {
                 pass.session(lane, end, near)?
             };
-            if seen.insert(namespace.clone()) {
-                let optional = match end {
-                    End::Source => former && !lane.retiring,
-                    End::Copy => (former || lane.retiring) && pass.link.was_refused(lane, &namespace),
-                };
-                if optional && end == End::Copy {
-                    tracing::warn!(
-                        "any {} in {namespace:?} are left behind, unless they can be listed by now",
-                        lane.id.resource
-                    );
-                }
-                narrow.extend(feeds(&namespace).into_iter().map(|feed| Leg {
-                    session: session.clone(),
-                    feed,
-                    optional,
-                }));
-            }
+            let need = match end {
+                End::Source if former && !lane.retiring => Need::Optional,
+                End::Copy if pass.link.may_have_written(&lane.id, near) => Need::Written,
+                End::Copy if former || lane.retiring => Need::Optional,
+                End::Source | End::Copy => Need::Wanted,
+            };
+            // Several namespaces may map to one.
+            let (_, most) = places.entry(namespace).or_insert((session, need));
+            *most = need.max(*most);
         }
+        let legs = |namespace: &str, session: &Session, need| -> Vec<_> {
+            feeds(namespace).into_iter().map(|feed| Leg { session: session.clone(), feed, need }).collect()
+        };
+        let narrow =
+            places.iter().flat_map(|(namespace, (session, need))| legs(namespace, session, *need)).collect();
         let session = pass.session(lane, end, "")?;
         let reader = if in_consumer { &config.home } else { session };
-        if lane.wide && seen.len() > 1 {
-            let wide =
-                feeds("").into_iter().map(|feed| Leg { session: session.clone(), feed, optional: false });
-            return Ok(Self::new(reader, wide.collect(), narrow));
+        if lane.wide && places.len() > 1 {
+            return Ok(Self::new(reader, legs("", session, Need::Written), narrow));
         }
         Ok(Self::new(reader, narrow, Vec::new()))
     }
 
     fn new(crd_reader: &Session, legs: Vec<Leg>, narrow: Vec<Leg>) -> Self {
-        let (current, cursors, failure, failed, forbidden) = Default::default();
+        let (current, cursors, failure, failed, missed_copies) = Default::default();
         Self {
             pending: legs.into(),
             narrow,
@@ -101,12 +106,8 @@ impl Walk {
             cursors,
             failure,
             failed,
-            forbidden,
+            missed_copies,
         }
-    }
-
-    pub(super) fn feeds(&self) -> Vec<Feed> {
-        self.pending.iter().map(|leg| leg.feed.clone()).collect()
     }
 
     pub(super) fn missed(&self, namespace: &str) -> bool {
@@ -122,10 +123,10 @@ impl Walk {
                         return Some(object);
                     }
                     Ok(None) => {}
-                    Err(error) => self.fail(&feed, error),
+                    Err(error) => self.fail(&feed, Need::Written, error),
                 }
             }
-            let Leg { session, feed, optional } = self.pending.pop_front()?;
+            let Leg { session, feed, need } = self.pending.pop_front()?;
             match session.list(&feed).await {
                 Ok(listing) => {
                     self.cursors.push((feed.clone(), listing.cursor.clone()));
@@ -134,20 +135,20 @@ impl Walk {
                 Err(error) if error.is_forbidden() && !self.narrow.is_empty() => {
                     self.pending = std::mem::take(&mut self.narrow).into();
                 }
-                Err(error) if error.is_forbidden() && optional => {}
+                Err(error) if error.is_forbidden() && need == Need::Optional => {}
                 Err(error) if discovery::went_with_crd(&self.crd_reader, &feed.kind, &error).await => {
                     self.pending.clear();
                 }
-                Err(error) => self.fail(&feed, error),
+                Err(error) => self.fail(&feed, need, error),
             }
         }
     }
 
-    fn fail(&mut self, feed: &Feed, error: Error) {
+    fn fail(&mut self, feed: &Feed, need: Need, error: Error) {
+        self.missed_copies |= need == Need::Written;
         // Rights differ from one namespace to the next. A server in trouble is left alone.
         if error.is_forbidden() {
             self.failed.insert(feed.namespace.clone());
-            self.forbidden.push(feed.namespace.clone());
         } else {
             self.failed.insert(String::new());
             self.pending.clear();

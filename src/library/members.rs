@@ -45,7 +45,7 @@ impl Origin {
                 return Box::pin(connector.connect(&reference, None)).await;
             }
         };
-        let identity = Identity { id: cluster_id(&session).await?, declared: false };
+        let identity = Identity { id: cluster_id(&session).await?, replaces: None };
         Ok(Connection { session, identity })
     }
 

@@ -2,6 +2,7 @@
 
 mod install;
 mod offer;
+mod released;
 mod route;
 mod rule;
 mod schema;
@@ -31,7 +32,7 @@ use crate::{
 
 pub struct BoundSource {
     pub scope: Arc<Scope>,
-    pub claims: Arc<Result<Claims, Problem>>,
+    pub claims: Arc<Claims>,
 }
 
 /// One resource, on its way to a lane.
@@ -201,7 +202,7 @@ impl BoundSource {
         lane.selected = candidate.selected;
         lane.has_status = schema::has_status_subresource(&installed, &version);
         lane.status = Some(if lane.has_status { StatusPlace::Subresource } else { StatusPlace::Inline });
-        lane.status_refers = Result::as_ref(&self.claims).is_ok_and(|claims| claims.read_status_of(&name));
+        lane.status_refers = self.claims.read_status_of(&name);
         lane.ready_condition = ready_condition(&self.scope.terms.spec.health_checks, &lane.kind);
         self.scope.add(lane, prepared);
         Ok(())

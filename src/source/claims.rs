@@ -3,6 +3,7 @@
 mod guard;
 pub mod jsonpath;
 mod picks;
+mod referrers;
 mod rule;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -14,13 +15,13 @@ pub use self::picks::Claims;
 use self::{picks::Claim, rule::ClaimRule};
 use super::Scope;
 use crate::{
-    cluster::{Kind, Problem},
+    cluster::Kind,
     engine::{Lane, Pass, Prepared, Role, Setback, Source},
 };
 
 pub struct ClaimSource {
     pub scope: Arc<Scope>,
-    pub claims: Arc<Result<Claims, Problem>>,
+    pub claims: Arc<Claims>,
 }
 
 #[async_trait]
@@ -29,13 +30,11 @@ impl Source for ClaimSource {
         if !pass.has_provider() {
             return;
         }
-        let retiring = self.scope.terms.unbinding || matches!(pass.link.standing().role, Role::Leaving(_));
-        let claims = match &*self.claims {
-            Ok(claims) => &claims.all[..],
-            Err(_) if retiring => &[],
-            // Without the claims, nothing can be said to be unwanted.
-            Err(problem) => return prepared.setbacks.push(Setback::sync("", problem.clone())),
-        };
+        let retiring = self.scope.terms.unbinding || pass.link.standing().role == Role::Leaving;
+        let claims = &self.claims.all;
+        if !retiring {
+            self.report_unselected(prepared);
+        }
         for flow in [Flow::Export, Flow::Import] {
             let recorded: Vec<_> = pass.link.inventory(flow).iter().map(Kind::from).collect();
             let claimed = claims
@@ -55,6 +54,24 @@ impl Source for ClaimSource {
 }
 
 impl ClaimSource {
+    /// Whether `resourceSelector` binds what a reference names is known only to the providers.
+    fn report_unselected(&self, prepared: &mut Prepared) {
+        let named =
+            |resource: &str| self.scope.terms.spec.resources.iter().any(|bound| bound.name == resource);
+        for path in
+            self.claims.all.iter().flat_map(|claim| &claim.paths).filter(|path| !named(&path.resource))
+        {
+            if !prepared
+                .lanes
+                .iter()
+                .any(|lane| lane.flow() == Flow::Bound && lane.id.resource == path.resource)
+            {
+                let setback = Setback::sync(&path.resource, picks::unbound_reference(&path.resource));
+                prepared.setbacks.push(Setback { unless_offered: true, ..setback });
+            }
+        }
+    }
+
     async fn add(
         &self,
         pass: &Pass,

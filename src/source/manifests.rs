@@ -2,6 +2,7 @@
 
 mod load;
 mod parse;
+mod prune;
 mod rule;
 mod ship;
 
@@ -11,11 +12,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use bindery_api::{
-    Reason,
-    binding::{DeletionPolicy, HealthCheck},
-    status::Flow,
-};
+use bindery_api::{Reason, binding::HealthCheck, status::Flow};
 use tokio::time::Instant;
 
 pub use self::ship::{Receipt, Shipment, ship};
@@ -23,13 +20,13 @@ use self::{
     load::{ManifestSet, Supply},
     rule::ManifestRule,
 };
-use super::{Scope, scope::ready_condition};
+use super::{Neighbours, Scope, scope::ready_condition};
 use crate::{
     cluster::{
         Kind, Problem, Session,
         discovery::{self, Served},
     },
-    engine::{Lane, Pass, Prepared, Removal, Role, Setback, Source},
+    engine::{Lane, Pass, Prepared, Role, Setback, Source},
 };
 
 /// With more namespaces than this, one list across all of them costs less.
@@ -38,27 +35,25 @@ const FEW_NAMESPACES: usize = 4;
 pub struct Manifests {
     supply: Arc<Supply>,
     health_checks: Vec<HealthCheck>,
-    /// Set while unbinding.
-    unbind: Option<Removal>,
+    /// Unset if the owner is not a Binding.
+    neighbours: Option<Arc<dyn Neighbours>>,
 }
 
 impl Manifests {
     pub(super) fn of_binding(scope: &Scope) -> Self {
-        let terms = &scope.terms;
-        let removal = if terms.spec.deletion_policy == DeletionPolicy::Orphan {
-            Removal::Release
-        } else {
-            Removal::Delete
-        };
         Self {
-            supply: Arc::new(Supply::Sources(terms.spec.manifests.clone())),
-            health_checks: terms.spec.health_checks.clone(),
-            unbind: terms.unbinding.then_some(removal),
+            supply: Arc::new(Supply::Sources(scope.terms.spec.manifests.clone())),
+            health_checks: scope.terms.spec.health_checks.clone(),
+            neighbours: Some(scope.neighbours.clone()),
         }
     }
 
-    fn lane(&self, pass: &Pass, kind: Kind, admitted: BTreeSet<String>, withdrawal: Option<Removal>) -> Lane {
-        let rule = Arc::new(ManifestRule { supply: self.supply.clone(), withdrawal });
+    fn lane(&self, pass: &Pass, kind: Kind, admitted: BTreeSet<String>, unbinding: bool) -> Lane {
+        let rule = Arc::new(ManifestRule {
+            supply: self.supply.clone(),
+            neighbours: self.neighbours.clone(),
+            unbinding,
+        });
         let mut lane = Lane::new(pass, Flow::Manifest, kind, admitted, rule);
         lane.wide = lane.namespaces.len() > FEW_NAMESPACES;
         lane.ready_condition = ready_condition(&self.health_checks, &lane.kind);
@@ -120,23 +115,21 @@ impl Manifests {
             set.check_unique(&served.kind)?;
         }
         for (served, namespaces) in kinds.into_values() {
-            let mut lane = self.lane(pass, served.kind, namespaces, None);
+            let mut lane = self.lane(pass, served.kind, namespaces, false);
             lane.has_status = served.has_status;
             prepared.lanes.push(lane);
         }
         Ok(())
     }
 
-    async fn add_all(
-        &self,
-        pass: &Pass,
-        withdrawal: Option<Removal>,
-        prepared: &mut Prepared,
-    ) -> Result<(), Problem> {
-        let set = match withdrawal {
-            Some(_) => Arc::default(),
-            None => self.supply.load(pass, pass.sweep_began.unwrap_or_else(Instant::now)).await?,
+    async fn add_all(&self, pass: &Pass, unbinding: bool, prepared: &mut Prepared) -> Result<(), Problem> {
+        let set = if unbinding {
+            Ok(Arc::default())
+        } else {
+            self.supply.load(pass, pass.sweep_began.unwrap_or_else(Instant::now)).await
         };
+        pass.link.see_sources(set.as_ref().ok().map(|set| set.digest));
+        let set = set?;
         self.add_wanted(pass, &set, prepared).await?;
         let jobs: BTreeSet<_> =
             set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name)).collect();
@@ -145,7 +138,7 @@ impl Manifests {
             // A kind that is wanted and has no lane could not be looked up. Its copies are left alone.
             if set.of_kind(&entry.group, &entry.kind).next().is_none() {
                 let kind = still_served(pass.provider()?, Kind::from(&entry)).await;
-                let mut lane = self.lane(pass, kind, BTreeSet::new(), withdrawal);
+                let mut lane = self.lane(pass, kind, BTreeSet::new(), unbinding);
                 lane.retiring = true;
                 prepared.lanes.push(lane);
             }
@@ -157,21 +150,16 @@ impl Manifests {
 #[async_trait]
 impl Source for Manifests {
     async fn prepare(&self, pass: &Pass, prepared: &mut Prepared) {
-        let withdrawal = match pass.link.standing().role {
-            Role::Leaving(None) => return,
-            Role::Leaving(removal) => removal,
-            Role::Active | Role::Draining => self.unbind,
-        };
+        let unbinding = pass.config.unbinding || pass.link.standing().role == Role::Leaving;
         // In a namespace that is being deleted, the sources and the account's rights go before the Binding does.
-        let doomed = withdrawal.is_none()
-            && !self.supply.is_empty()
-            && pass.config.tears_down(&pass.config.owner.namespace);
+        let doomed =
+            !unbinding && !self.supply.is_empty() && pass.config.tears_down(&pass.config.owner.namespace);
         let added = match (pass.has_provider(), doomed) {
             (false, _) => Ok(()),
             (true, true) => {
                 Err(Problem::new(Reason::Progressing, "the Binding's namespace is being deleted"))
             }
-            (true, false) => self.add_all(pass, withdrawal, prepared).await,
+            (true, false) => self.add_all(pass, unbinding, prepared).await,
         };
         prepared.setbacks.extend(added.err().map(|problem| Setback::sync("", problem)));
     }

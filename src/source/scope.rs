@@ -2,24 +2,23 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use bindery_api::{
-    BindingSpec, Reason,
-    binding::{DeletionPolicy, HealthCheck},
-};
+use bindery_api::{Binding, BindingSpec, Reason, binding::HealthCheck};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use tokio::time::Instant;
 
+use super::Claims;
 use crate::{
     cluster::{Feed, Kind, Meta, Problem},
-    engine::{Lane, Pass, Prepared, Removal, Setback},
+    engine::{BindingState, Lane, Pass, Prepared, Setback},
 };
 
 /// All that a Binding's sources go by. When it changes, every link sweeps.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Terms {
     pub spec: BindingSpec,
+    pub binding: BindingState,
     pub namespace: String,
     pub covered: BTreeSet<String>,
     /// Namespaces that are being deleted, or are gone.
@@ -52,6 +51,7 @@ pub trait Neighbours: Send + Sync {
     fn follows(&self, binding: &str, resource: &str) -> bool;
     /// The JSONPaths that any Binding's claims read in a resource.
     fn claim_paths(&self, resource: &str) -> Vec<String>;
+    fn in_namespace(&self, namespace: &str) -> Vec<Arc<Binding>>;
 }
 
 pub struct Scope {
@@ -59,6 +59,20 @@ pub struct Scope {
     pub neighbours: Arc<dyn Neighbours>,
     /// When this process took the Binding on. It has seen every placement since.
     pub started: Instant,
+    /// When these terms took effect.
+    pub configured: Instant,
+}
+
+/// Finds what would keep a spec from being put into effect.
+pub fn validate(spec: &BindingSpec) -> Result<(), Problem> {
+    for (field, labels) in [
+        ("providerSelector", &spec.provider_selector),
+        ("namespaceSelector", &spec.namespace_selector),
+        ("resourceSelector", &spec.resource_selector),
+    ] {
+        labels.iter().try_for_each(|labels| selector(field, labels).map(drop))?;
+    }
+    Claims::validate(spec)
 }
 
 /// Reads a selector of the spec.
@@ -81,15 +95,6 @@ pub(super) fn access_denied(what: &str) -> Problem {
 }
 
 impl Scope {
-    /// What unbinding does to bound and claimed copies.
-    pub(super) fn unbind_removal(&self) -> Removal {
-        if self.terms.spec.deletion_policy == DeletionPolicy::Delete {
-            Removal::Delete
-        } else {
-            Removal::Release
-        }
-    }
-
     /// The covered namespaces in which the Binding's account can list `kind`.
     pub(super) async fn listable(
         &self,

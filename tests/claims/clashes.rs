@@ -39,7 +39,7 @@ fn wait_clash_between(one: &Object, other: &Object) {
 }
 
 #[test]
-fn two_bindings_that_import_one_name_are_warned_in_advance_and_the_other_takes_over() {
+fn two_bindings_that_import_one_name_are_warned_in_advance_and_the_other_takes_over_only_when_told() {
     let w = World::new();
     connect_both(&w);
     let named = |name: &str| import(json!({"names": [name]}));
@@ -59,6 +59,8 @@ fn two_bindings_that_import_one_name_are_warned_in_advance_and_the_other_takes_o
     assert_eq!(imported.read(), before);
 
     w.bind("omega", claimant("west", named("other")));
+    older.wait_message("Synced", "Conflict", &["released import", &w.west.id, "bindery.dev/adopt"]);
+    imported.annotate("bindery.dev/adopt", "true");
     imported.wait_data(password("from-east"));
     older.wait_no_condition("ClaimsClash");
     younger.wait_no_condition("ClaimsClash");
@@ -103,7 +105,8 @@ fn an_import_is_not_exported_and_two_exports_do_not_fight_over_one_copy() {
     assert!(!exported.exists());
 
     w.bind("taker", claimant("east", import(json!({"names": ["other"]}))));
-    imported.wait_gone();
+    giver.wait_problem("login", "ClaimRefused");
+    imported.delete();
     imported.apply_data(password("local"));
     exported.wait_data(password("local"));
     taker.wait_no_condition("ClaimsClash");

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{claiming, export, password, reference, share, shared};
 use crate::{
-    harness::{Action, CONFIG_MAP, SECRET, World, merged, sized},
+    harness::{Action, Fate::Released, SECRET, World, merged, sized, wait_fate},
     providers::{CLUSTER_ID, bind_both},
 };
 
@@ -55,9 +55,10 @@ fn what_names_and_selector_pick_goes_to_every_provider_and_follows_its_source() 
     binding.patch(json!({"spec": claiming(&[maps])}));
     binding.wait_synced(0);
     for provider in [&w.east, &w.west] {
-        for (kind, name) in [(SECRET, "named"), (CONFIG_MAP, "labelled"), (CONFIG_MAP, "late")] {
-            provider.object(kind, &w.ns, name).wait_gone();
+        for name in ["labelled", "late"] {
+            w.config_map(provider, name).wait_gone();
         }
+        wait_fate(&w.secret(provider, "named"), Released);
     }
     assert!(named.exists() && labelled.exists());
 }

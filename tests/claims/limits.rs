@@ -81,7 +81,7 @@ fn a_binding_that_is_denied_its_namespace_selector_loses_no_copy() {
 }
 
 #[test]
-fn a_provider_that_stops_matching_has_its_claimed_copies_deleted_but_released_under_orphan() {
+fn a_provider_that_stops_matching_has_its_claimed_copies_released_unless_the_policy_is_delete() {
     let w = World::new();
     let sites = POLICIES.map(|policy| {
         let site = stocked(&w, policy);
@@ -100,7 +100,7 @@ fn a_provider_that_stops_matching_has_its_claimed_copies_deleted_but_released_un
         site.secret(&w.consumer, "east").label("fleet", Value::Null);
     }
 
-    for (site, expected) in sites.iter().zip([Gone, Gone, Released]) {
+    for (site, expected) in sites.iter().zip([Released, Gone, Released]) {
         for copy in copies(&w, site) {
             wait_fate(&copy, expected);
         }
@@ -135,5 +135,5 @@ fn a_namespace_that_stops_matching_keeps_its_named_copies_until_its_last_object_
         object.delete();
         object.wait_gone();
     }
-    eventually("the claimed copies to go", fates_after_a_sweep, |seen| *seen == [Gone; 2]);
+    eventually("the claimed copies to be unbound", fates_after_a_sweep, |seen| *seen == [Released; 2]);
 }

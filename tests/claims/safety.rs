@@ -54,7 +54,7 @@ fn a_protected_unbind_releases_the_claims_of_a_crd_that_the_selector_no_longer_m
     site.binding.delete();
 
     site.binding.wait_gone();
-    assert_eq!(site.fates(), [Released, Released, Released, Gone]);
+    assert_eq!(site.fates(), [Released; 4]);
 }
 
 #[test]
@@ -70,7 +70,6 @@ fn a_release_that_fails_is_not_retried_as_a_delete_when_a_resource_and_its_claim
     });
     site.binding.patch(json!({"spec": {"resources": null, "permissionClaims": null}}));
     site.binding.wait_problem("password", "Unreachable");
-    // The resource is done with by now, and only the claimed copy keeps it on record.
     site.binding.sweep();
     site.wait_fates([Released, Owned, Released, Owned]);
 

@@ -8,7 +8,7 @@ use crate::{
     harness::{Object, World, assert_no_writes, merged, settle},
 };
 
-fn install(w: &World, version: &str) -> Object {
+pub fn install(w: &World, version: &str) -> Object {
     w.consumer.install(json!({
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
@@ -46,7 +46,7 @@ fn set_kubeconfig(w: &World, cluster: &Object, kubeconfig: &str) -> Object {
 }
 
 /// A v1beta2 cluster whose kubeconfig reaches east.
-fn provision(w: &World, name: &str) -> Object {
+pub fn provision(w: &World, name: &str) -> Object {
     let cluster = create(w, "v1beta2", name);
     set_kubeconfig(w, &cluster, &w.east.kubeconfig().to_string());
     initialize(&cluster);
@@ -54,7 +54,7 @@ fn provision(w: &World, name: &str) -> Object {
 }
 
 /// It polls once an hour, so only a watch can bring a change.
-fn fleet_sync(w: &World, changes: Value) -> Object {
+pub fn fleet_sync(w: &World, changes: Value) -> Object {
     w.fleet_sync("capi", merged(json!({"clusterAPI": {}, "interval": "1h"}), changes))
 }
 

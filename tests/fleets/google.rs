@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::{Member, bind_fleet, deliver, memberships, wait_delivered};
 use crate::{
     google::{Google, PROD, TEST, error},
-    harness::{Action, SECRET, World, assert_mentions, assert_no_writes, eventually, settle},
+    harness::{
+        Action, Fate::Released, SECRET, World, assert_mentions, assert_no_writes, eventually, fate, settle,
+    },
 };
 
 #[test]
@@ -30,9 +32,10 @@ fn a_new_member_receives_manifests_through_the_gateway_with_no_further_step() {
     member.secret.wait_field("/metadata/finalizers", json!(["bindery.dev/in-use"]));
     binding.delete();
     fleet.delete();
-    for object in [&fleet, &binding, &w.config_map(&w.east, "delivered")] {
+    for object in [&fleet, &binding] {
         object.wait_gone();
     }
+    assert_eq!(fate(&w.config_map(&w.east, "delivered")), Released);
     member.wait_gone();
 }
 

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{config_map, deployment, file, manifest, providers, publish, spec};
-use crate::harness::{NAMESPACE, World, merged};
+use crate::harness::{Fate::Released, NAMESPACE, World, merged, wait_fate};
 
 #[test]
-fn every_provider_gets_every_manifest_and_keeps_it_until_it_leaves() {
+fn every_provider_gets_every_manifest_and_is_kept_up_to_date_until_it_leaves() {
     let w = World::new();
     w.connect("east", &w.east.kubeconfig());
     w.connect("west", &w.west.kubeconfig());
@@ -40,7 +40,7 @@ fn every_provider_gets_every_manifest_and_keeps_it_until_it_leaves() {
 
     let binding = bind_to(&["east"]);
     for copy in &west {
-        copy.wait_gone();
+        wait_fate(copy, Released);
     }
     binding.wait_synced(2);
     assert!(east[0].exists() && east[1].exists());

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{annotated, config_map, copy_of, deliver, deployment, manifest, publish};
 use crate::harness::{
     CONFIG_MAP, CRD, Crd, DELETION_POLICY,
-    Fate::{Gone, Owned},
+    Fate::{Owned, Released},
     NAMESPACE, Object, Verb, WRITE, World, eventually, fate, rule,
 };
 
@@ -62,13 +62,12 @@ fn a_slip_in_the_type_of_a_manifest_does_not_cost_its_object() {
     let uid = copy_of(&w, &w.east, &web).uid();
 
     for (field, slip) in [("apiVersion", "app/v1"), ("apiVersion", "apps/v9"), ("kind", "Deploymnet")] {
-        let (dropped, mut misspelt) = (config_map("dropped", "value"), web.clone());
+        let mut misspelt = web.clone();
         misspelt[field] = slip.into();
-        publish(&w, &[misspelt.clone(), stays.clone(), dropped.clone()]);
-        binding.wait_message("Synced", "ResourceNotFound", &[slip]);
-        copy_of(&w, &w.east, &dropped).wait_exists();
         publish(&w, &[misspelt, stays.clone()]);
-        copy_of(&w, &w.east, &dropped).wait_gone();
+        // In another version it is the same object, which nothing is about to remove.
+        let waits = if slip == "apps/v9" { "" } else { "web has been applied" };
+        binding.wait_message("Synced", "ResourceNotFound", &[slip, waits]);
         binding.sweep();
         assert_eq!(copy_of(&w, &w.east, &web).uid(), uid, "{slip}");
     }
@@ -161,5 +160,5 @@ fn a_manifest_in_a_namespace_that_the_provider_forbids_is_forgotten_once_it_is_r
 
     binding.delete();
     binding.wait_gone();
-    assert_eq!(fate(&delivered), Gone);
+    assert_eq!(fate(&delivered), Released);
 }

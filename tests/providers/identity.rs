@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    CLUSTER_ID, PLACED_ON, assert_copies, create_for, delivery, enrol, entry, listing, offer_both, selecting,
+    PLACED_ON, REPLACES, assert_copies, create_for, delivery, enrol, entry, listing, offer_both, selecting,
     wait_providers,
 };
 use crate::harness::{Action, Object, World, create, merged, sized};
@@ -75,8 +75,8 @@ fn a_provider_has_not_left_while_an_entry_that_may_be_it_is_unidentified() {
     assert_eq!(delivered.read(), before);
 }
 
-/// The Secret `east` comes to lead to west, and `declare` says that this is meant.
-fn replace_the_cluster(declare: impl Fn(&World)) {
+#[test]
+fn another_cluster_gets_nothing_until_it_is_said_to_replace_the_old_one_whose_copies_stay() {
     let w = World::new();
     offer_both(&w);
     w.connect("east", &w.east.kubeconfig());
@@ -95,7 +95,14 @@ fn replace_the_cluster(declare: impl Fn(&World)) {
     binding.wait_reason("Ready", "ClusterChanged");
     assert_copies(&w, &["a"], &[]);
 
-    declare(&w);
+    let providers = [merged(entry("east"), json!({"clusterID": w.west.id}))];
+    w.bind("main", listing(&w, &[], json!({"providers": providers, "deletionPolicy": "Delete"})));
+    w.secret(&w.consumer, "east").annotate(REPLACES, "some-other-cluster");
+    binding.sweep();
+    binding.wait_reason("Ready", "ClusterChanged");
+    assert_copies(&w, &["a"], &[]);
+
+    w.secret(&w.consumer, "east").annotate(REPLACES, w.east.id.as_str());
     new.wait_field("/spec/size", 2);
     object.wait_field(PLACED_ON, w.west.id.as_str());
     assert_eq!(binding.wait_synced(2)["status"]["providers"][0]["clusterID"], w.west.id);
@@ -103,17 +110,6 @@ fn replace_the_cluster(declare: impl Fn(&World)) {
     object.wait_gone();
     assert_copies(&w, &["a"], &["b"]);
     assert_eq!(old.read(), before);
-}
-
-#[test]
-fn another_cluster_gets_nothing_until_its_id_is_declared_and_the_old_copies_stay() {
-    replace_the_cluster(|w| {
-        w.secret(&w.consumer, "east").annotate(CLUSTER_ID, w.west.id.as_str());
-    });
-    replace_the_cluster(|w| {
-        let providers = [merged(entry("east"), json!({"clusterID": w.west.id}))];
-        w.bind("main", listing(w, &[], json!({"providers": providers, "deletionPolicy": "Delete"})));
-    });
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::{
     CLUSTER_ID, PLACED_ON, assert_copies, bind_both, create_for, delivery, listing, offer_both,
     wait_providers,
 };
-use crate::harness::{Action, CRD, Object, PROBLEM, World, create, retry, sized};
+use crate::harness::{Action, CRD, Fate::Released, Object, PROBLEM, World, create, retry, sized, wait_fate};
 
 #[test]
 fn an_edited_annotation_is_reported_and_moves_nothing() {
@@ -42,7 +42,7 @@ fn an_edited_annotation_is_reported_and_moves_nothing() {
 
 /// Writes the whole object anew, which wipes its finalizers, labels and annotations.
 #[track_caller]
-fn kubectl_replace(w: &World, object: &Object, size: u32) {
+pub fn kubectl_replace(w: &World, object: &Object, size: u32) {
     let manifest = object.manifest(sized(size)).to_string();
     retry("kubectl replace to meet no other write", || {
         let output = w.consumer.kubectl_with_input(&["replace", "--validate=false", "-f", "-"], &manifest);
@@ -114,13 +114,17 @@ fn a_provider_that_left_serves_its_objects_takes_no_new_ones_and_goes_with_the_l
     w.widget(&w.east, "new").wait_exists();
     binding.wait_problem("refused", "UnknownProvider");
     assert_copies(&w, &["new"], &["old"]);
-    assert!(w.config_map(&w.west, "delivered").exists(), "a placed object may need it");
+    // A placed object may need its manifests, so they are still repaired, also after a restart.
+    w.controller().kill();
+    w.config_map(&w.west, "delivered").delete();
+    w.controller().restart();
+    w.config_map(&w.west, "delivered").wait_exists();
 
     refused.delete();
     object.delete();
     object.wait_gone();
     wait_providers(&binding, &[("east", "Connected")]);
-    w.config_map(&w.west, "delivered").wait_gone();
+    wait_fate(&w.config_map(&w.west, "delivered"), Released);
     binding.wait_synced(2);
     assert_copies(&w, &["new"], &[]);
 }

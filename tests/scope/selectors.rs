@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{covered, namespace_selector};
-use crate::harness::{CRD, Crd, Site, World, create, merged, rule, sized};
+use crate::harness::{Action, CRD, Crd, Site, World, create, merged, rule, sized};
 
 #[test]
 fn a_namespace_is_covered_while_it_matches_and_its_placed_objects_for_good() {
@@ -105,28 +105,31 @@ fn a_crd_is_bound_once_it_matches_and_stays_bound_when_it_no_longer_does() {
 #[test]
 fn a_resource_that_moves_from_the_list_to_a_selector_keeps_its_copies_while_the_selector_fails() {
     let w = World::new();
-    let binding = w.bind_widgets(json!({"deletionPolicy": "Delete"}));
+    let proxy = w.proxy(&w.east);
+    let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({"deletionPolicy": "Delete"}));
     let (object, copy) = (w.widget(&w.consumer, "a"), w.widget(&w.east, "a"));
     object.apply(sized(1));
     binding.wait_synced(1);
     let uid = copy.uid();
     w.east.object(CRD, "", &w.widgets).label("offered-to", json!(w.id));
 
-    let unreadable = json!({"matchExpressions": [{"key": "offered-to", "operator": "Near"}]});
-    binding.patch(json!({"spec": {"resources": null, "resourceSelector": unreadable}}));
-    binding.wait_reason("SchemaSynced", "InvalidSelector");
+    proxy.set_rule(|request| Action::status(403).when(request.lists("customresourcedefinitions")));
+    let selector = json!({"matchLabels": {"offered-to": w.id}});
+    binding.patch(json!({"spec": {"resources": null, "resourceSelector": selector}}));
+    binding.wait_reason("SchemaSynced", "Forbidden");
     binding.sweep();
     assert_eq!(copy.uid(), uid);
 
-    let mended = json!({"matchExpressions": null, "matchLabels": {"offered-to": w.id}});
-    binding.patch(json!({"spec": {"resourceSelector": mended}}));
+    proxy.heal();
+    binding.sweep();
     object.patch(sized(2));
     assert_eq!(copy.wait_field("/spec/size", 2)["metadata"]["uid"], uid);
 }
 
 #[test]
-fn a_selector_that_the_api_server_lets_through_is_named_with_its_fault() {
-    let w = World::new();
+fn a_selector_that_an_older_crd_has_let_through_is_named_with_its_fault() {
+    let w = World::with_released_crds();
+    w.start(&[]);
     let selector = json!({"matchExpressions": [{"key": "tier", "operator": "Near", "values": ["gold"]}]});
     for (field, changes) in [
         ("providerSelector", json!({"kubeconfigSecretRef": null})),

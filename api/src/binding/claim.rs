@@ -21,6 +21,7 @@ pub struct PermissionClaim {
     pub names: Vec<String>,
     /// Objects with these labels, in every covered namespace and for every provider.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::selector::schema")]
     pub selector: Option<LabelSelector>,
     /// Objects that bound objects name, in their namespace and for their provider.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

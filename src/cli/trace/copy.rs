@@ -133,7 +133,7 @@ impl Trail<'_> {
             Tenure::Ours if copy.deleting() => "being deleted",
             Tenure::Ours => "present",
             Tenure::Released => "released",
-            Tenure::Unmarked | Tenure::Rival(_) | Tenure::Foreign(_) => "not ours",
+            Tenure::Offered | Tenure::Unmarked | Tenure::Rival { .. } | Tenure::Foreign(_) => "not ours",
         }
     }
 

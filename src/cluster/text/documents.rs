@@ -17,6 +17,8 @@ pub struct Parsed {
     pub value: Value,
     /// Where each entry of its top-level `items` starts, if they are written out there.
     pub item_lines: Vec<u64>,
+    /// Where it, or one of those entries, first repeats a key of its own. The later value has won.
+    pub repeated_key: Option<u64>,
 }
 
 /// Why a file cannot be read. The message holds nothing of the file.

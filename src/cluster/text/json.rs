@@ -1,6 +1,6 @@
 //! JSON values that follow one another, with numbers as kubectl sends them.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
@@ -24,7 +24,12 @@ pub fn read<'a>(text: &'a str, found: &mut Vec<Parsed>) -> Result<(&'a str, u64)
         let value = Nested { depth: 0 }
             .deserialize(&mut serde_json::Deserializer::from_str(raw))
             .map_err(|error| syntax_error(&error, line))?;
-        found.push(Parsed { line, value, item_lines: item_lines(raw, line) });
+        let items = items(raw);
+        let mut within = Lines { rest: raw, line };
+        let item_lines = items.iter().map(|item| within.skip_to(item.get())).collect();
+        let repeat = std::iter::once(raw).chain(items.iter().map(|item| item.get())).find_map(repeated_key);
+        let repeated_key = repeat.map(|value| Lines { rest: raw, line }.skip_to(value.get()));
+        found.push(Parsed { line, value, item_lines, repeated_key });
         lines.skip(raw.len());
     }
     Ok((lines.rest, lines.line))
@@ -37,16 +42,37 @@ fn syntax_error(error: &serde_json::Error, first_line: u64) -> SyntaxError {
     SyntaxError::new(below(first_line, error.line().saturating_sub(1)), format!("in JSON: {cause}"))
 }
 
-fn item_lines(document: &str, line: u64) -> Vec<u64> {
+fn items(document: &str) -> Vec<&RawValue> {
     #[derive(Deserialize)]
     struct List<'a> {
         #[serde(borrow)]
         items: Vec<&'a RawValue>,
     }
 
-    let items = serde_json::from_str::<List<'_>>(document).map(|list| list.items).unwrap_or_default();
-    let mut lines = Lines { rest: document, line };
-    items.iter().map(|item| lines.skip_to(item.get())).collect()
+    serde_json::from_str::<List<'_>>(document).map(|list| list.items).unwrap_or_default()
+}
+
+/// The value of the first key that an object has twice.
+fn repeated_key(object: &str) -> Option<&RawValue> {
+    struct FirstRepeat;
+
+    impl<'de> Visitor<'de> for FirstRepeat {
+        type Value = Option<&'de RawValue>;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+            formatter.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Self::Value, A::Error> {
+            let (mut keys, mut first) = (HashSet::new(), None);
+            while let Some((key, value)) = access.next_entry::<String, &RawValue>()? {
+                first = first.or((!keys.insert(key)).then_some(value));
+            }
+            Ok(first)
+        }
+    }
+
+    de::Deserializer::deserialize_map(&mut serde_json::Deserializer::from_str(object), FirstRepeat).ok()?
 }
 
 /// Counts lines in one pass over a text.

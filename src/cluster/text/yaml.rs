@@ -4,7 +4,7 @@
 //! specification: a repeated key wins, a merge overwrites the keys before it, and keys become strings.
 //! It also needs no recursion, so no document can overflow the stack.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Tag};
@@ -66,6 +66,8 @@ struct Open {
     line: u64,
     /// The key whose value comes next.
     key: Option<Key>,
+    /// The keys that were written out, if it is an object. One that overrides a merged key is no repeat.
+    written: HashSet<String>,
 }
 
 #[derive(Default)]
@@ -74,6 +76,7 @@ struct Builder {
     anchors: HashMap<usize, Node>,
     budget: usize,
     item_lines: Vec<u64>,
+    repeated_key: Option<u64>,
     root: Option<Parsed>,
 }
 
@@ -119,11 +122,11 @@ impl Builder {
         if anchor != 0 {
             self.remember(anchor, &node(scalar.clone())?)?;
         }
-        let Some(slot) = self.key_slot() else {
+        if !self.expects_key() {
             return self.place(node(scalar)?, line);
-        };
+        }
         let merges = text == "<<" && (plain || standard_tag.as_deref() == Some("merge"));
-        *slot = Some(if merges { Key::Merge } else { Key::Name(scalar.into_key().ok_or(BAD_KEY)?) });
+        self.set_key(if merges { Key::Merge } else { Key::Name(scalar.into_key().ok_or(BAD_KEY)?) }, line);
         Ok(())
     }
 
@@ -133,26 +136,49 @@ impl Builder {
             return Err(too_deep());
         }
         let node = copy(node, &mut self.budget)?;
-        let Some(slot) = self.key_slot() else {
+        if !self.expects_key() {
             return self.place(node, line);
-        };
-        *slot = Some(Key::Name(match node.value {
+        }
+        let name = match node.value {
             Value::String(name) => name,
             value @ (Value::Bool(_) | Value::Number(_)) => value.to_string(),
             _ => return Err(BAD_KEY.to_owned()),
-        }));
+        };
+        self.set_key(Key::Name(name), line);
         Ok(())
     }
 
+    fn set_key(&mut self, key: Key, line: u64) {
+        let in_object = match self.open.as_slice() {
+            [_] => true,
+            [Open { key: Some(Key::Name(name)), .. }, _, _] => name == "items",
+            _ => false,
+        };
+        let Some(parent) = self.open.last_mut() else { return };
+        if let Key::Name(name) = &key
+            && in_object
+            && !parent.written.insert(name.clone())
+        {
+            self.repeated_key.get_or_insert(line);
+        }
+        parent.key = Some(key);
+    }
+
     fn start(&mut self, value: Value, anchor: usize, line: u64) -> Result<(), String> {
-        if self.key_slot().is_some() {
+        if self.expects_key() {
             return Err(BAD_KEY.to_owned());
         }
         if self.open.len() >= MAX_DEPTH {
             return Err(too_deep());
         }
         let bytes = if value.is_object() { MAPPING_BYTES } else { VALUE_BYTES };
-        self.open.push(Open { node: Node { value, height: 1, bytes }, anchor, line, key: None });
+        self.open.push(Open {
+            node: Node { value, height: 1, bytes },
+            anchor,
+            line,
+            key: None,
+            written: HashSet::new(),
+        });
         Ok(())
     }
 
@@ -173,10 +199,8 @@ impl Builder {
         Ok(())
     }
 
-    /// Where the next node goes, if it is a key.
-    fn key_slot(&mut self) -> Option<&mut Option<Key>> {
-        let parent = self.open.last_mut()?;
-        (parent.node.value.is_object() && parent.key.is_none()).then_some(&mut parent.key)
+    fn expects_key(&self) -> bool {
+        self.open.last().is_some_and(|parent| parent.node.value.is_object() && parent.key.is_none())
     }
 
     fn place(&mut self, node: Node, line: u64) -> Result<(), String> {
@@ -187,7 +211,7 @@ impl Builder {
         }
         let Some(parent) = self.open.last_mut() else {
             let item_lines = std::mem::take(&mut self.item_lines);
-            self.root = Some(Parsed { line, value: node.value, item_lines });
+            self.root = Some(Parsed { line, value: node.value, item_lines, repeated_key: self.repeated_key });
             return Ok(());
         };
         parent.node.height = parent.node.height.max(node.height + 1);

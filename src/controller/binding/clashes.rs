@@ -73,7 +73,7 @@ pub fn involving(
                             && applies
                             && mapped(binding, namespace) == mapped(other, their_namespace)
                     }
-                    (Direction::FromProvider, Direction::FromProvider) if itself => providers.len() > 1,
+                    _ if itself => providers.len() > 1,
                     _ => context.covers(other, namespace, labels),
                 };
                 let kind = Kind::from(resource).name;

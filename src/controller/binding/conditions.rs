@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::status::{counts, providers, setbacks};
 use crate::{
-    cluster::Problem,
+    cluster::{Place, Problem},
     controller::condition::condition,
     engine::{Health, Key, Report, Role, Tally},
 };
@@ -50,6 +50,8 @@ pub struct Circumstances<'a> {
     /// Why the Binding could not be configured or torn down.
     pub fault: Option<&'a Problem>,
     pub clashes: &'a [Clash],
+    /// What has held up a removal for too long.
+    pub overdue: Option<Problem>,
 }
 
 pub fn findings(reports: &[Report], circumstances: &Circumstances<'_>) -> Vec<(ConditionType, Finding)> {
@@ -82,10 +84,12 @@ pub fn findings(reports: &[Report], circumstances: &Circumstances<'_>) -> Vec<(C
         worst.cloned().unwrap_or_else(|| Finding::yes(all_well(reports)))
     };
     if ready.holds != Some(true) && ready.why.reason != Reason::Suspended {
-        parts.push((
-            if ready.why.reason.stalls() { Stalled } else { Reconciling },
-            Finding { holds: Some(true), ..ready.clone() },
-        ));
+        let why = circumstances.overdue.clone().unwrap_or_else(|| ready.why.clone());
+        // A blocked object needs a person if what blocks it does.
+        let mut problems = reports.iter().flat_map(|report| &report.tally.problems);
+        let stalls = why.reason.stalls()
+            || why.reason == Reason::ClaimBlocked && problems.any(|(_, problem)| problem.reason.stalls());
+        parts.push((if stalls { Stalled } else { Reconciling }, Finding { holds: Some(true), why }));
     }
     parts.insert(0, (Ready, ready));
     let warnings = [(ClaimsClash, clash(circumstances.clashes)), (Strays, strays(reports))];
@@ -197,7 +201,50 @@ fn synced(reports: &[Report]) -> Finding {
         lasting => (lasting, None),
     };
     let found = lasting.or(troubled).or_else(|| open(reports)).or(passing).or_else(waiting);
-    found.unwrap_or_else(|| Finding::yes("every copy is up to date"))
+    match (found, pending(reports)) {
+        (Some(finding), Some(pending)) if finding.holds.is_some() => {
+            Finding::no(finding.why.advising(&pending.message))
+        }
+        (Some(finding), _) => finding,
+        (None, pending) => pending.map_or_else(|| Finding::yes("every copy is up to date"), Finding::unknown),
+    }
+}
+
+/// What the first removal that has to wait is waiting for.
+fn pending(reports: &[Report]) -> Option<Problem> {
+    let (subject, until) = first(reports, |tally| tally.first_pending.as_ref())?;
+    let total = reports.iter().map(|report| report.tally.pending).sum();
+    let subject = and_more(Problem::new(until.reason, subject), total).message;
+    Some(Problem::new(until.reason, format!("the removal of {subject} {}", until.message)))
+}
+
+/// What holds up pruning or unbinding, and the way past it.
+pub fn removal_blocker(reports: &[Report], binding: &Place, deleting: bool) -> Option<Problem> {
+    let Place { namespace, name } = binding;
+    let overridable = pending(reports).map(|pending| {
+        pending
+            .advising(&format!("mend that, or go ahead with bindery prune --pending {name} -n {namespace}"))
+    });
+    let refused = || {
+        first(reports, |tally| tally.unremovable.as_ref()).map(|(subject, why)| why.clone().about(subject))
+    };
+    let unlisted = || {
+        let (report, setback) = setbacks(reports).find(|(_, setback)| setback.blocks_removal)?;
+        Some(setback.problem.clone().about(on(report, &setback.resource)))
+    };
+    let departed =
+        || {
+            let report = providers(reports).find(|report| {
+                report.standing.role == Role::Leaving
+                    || report.standing.role != Role::Active && report.standing.failure().is_some()
+            })?;
+            let reports = std::slice::from_ref(report);
+            Some(failure(reports).unwrap_or_else(|| {
+                unbinding(reports, None).about(format!("provider {}", report.standing.name))
+            }))
+        };
+    let unbind = || deleting.then(|| unbinding(reports, failure(reports).map(Finding::no).as_ref()));
+    overridable.or_else(refused).or_else(unlisted).or_else(departed).or_else(unbind)
 }
 
 fn healthy(reports: &[Report]) -> Finding {
@@ -239,7 +286,11 @@ fn unbinding(reports: &[Report], worst: Option<&Finding>) -> Problem {
         Some(problem) => {
             problem.about("unbinding").advising("to let go and leave the copies, set deletionPolicy: Orphan")
         }
-        None => Problem::new(Reason::Unbinding, "unbinding"),
+        None => Problem::new(
+            Reason::Unbinding,
+            pending(reports)
+                .map_or_else(|| "its copies are being released or deleted".into(), |pending| pending.message),
+        ),
     }
 }
 

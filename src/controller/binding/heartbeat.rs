@@ -88,7 +88,9 @@ async fn renew(link: &Arc<Link>, namespace: &str) -> Result<(), Problem> {
 pub async fn stop(driver: &Driver, namespace: &str) {
     let delete = async |link: Arc<Link>| {
         let place = place(&link, namespace);
-        Ok::<_, Problem>(link.connection().await?.session.delete_own(&Kind::of::<Lease>(), &place).await?)
+        Ok::<_, Problem>(
+            link.connection().await?.session.delete_own(&Kind::of::<Lease>(), &place, None).await?,
+        )
     };
     let answering = driver.links().into_iter().filter(|link| link.standing().is_connected());
     let _ = timeout(Duration::from_secs(5), join_all(answering.map(delete).collect::<Vec<_>>())).await;

@@ -21,6 +21,8 @@ use crate::{
 pub struct Mail {
     pub binding: Option<Arc<Binding>>,
     pub neighbours: bool,
+    /// Other Bindings that may have let go of copies, as `<namespace>/<name>`.
+    pub releasers: BTreeSet<String>,
     pub namespaces: bool,
     /// Kubeconfig Secrets, by name.
     pub credentials: BTreeSet<String>,

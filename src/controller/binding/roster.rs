@@ -11,7 +11,7 @@ use bindery_api::{
     status::Flow,
 };
 
-use crate::engine::{Driver, Link, Removal, Report, Role, Standing};
+use crate::engine::{Driver, Link, Report, Role, Standing};
 
 /// Brings the links in line with the spec's providers. `remembered` are those of a stored status.
 pub fn arrange(driver: &Driver, spec: &BindingSpec, providers: &[Provider], remembered: Vec<Standing>) {
@@ -154,24 +154,13 @@ struct Current {
 /// `None` when there is nothing more to do, or nothing that can be done.
 fn next_role(report: &Report, policy: DeletionPolicy, current: &Current) -> Option<Role> {
     let standing = &report.standing;
-    let manifests = match (standing.selected, policy) {
-        (false, DeletionPolicy::Orphan) => Some(Removal::Release),
-        (false, _) | (true, DeletionPolicy::Delete) => Some(Removal::Delete),
-        (true, _) => None,
-    };
     match standing.failure() {
         Some(problem) if problem.reason == Reason::SecretNotFound && current.answered => None,
-        Some(_) if current.identified && !current.binds && manifests != Some(Removal::Delete) => None,
+        // What is left there counts as released, since we no longer have that cluster.
+        Some(_) if current.identified && !current.binds && policy != DeletionPolicy::Delete => None,
         None if !current.identified || report.settled && report.tally.placed > 0 => Some(Role::Draining),
-        None if standing.role == Role::Leaving(manifests)
-            && report.complete
-            && report.tally.unfinished == 0 =>
-        {
-            None
-        }
-        None if report.complete || !current.binds => Some(Role::Leaving(manifests)),
-        // A change of the policy must hold before the provider answers again.
-        _ if matches!(standing.role, Role::Leaving(_)) => Some(Role::Leaving(manifests)),
+        None if standing.role == Role::Leaving && report.complete && report.tally.unfinished == 0 => None,
+        None if report.complete || !current.binds => Some(Role::Leaving),
         _ => Some(standing.role),
     }
 }

@@ -1,23 +1,38 @@
 //! A Binding's status, computed from its links' reports; and what links remember, read back from it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bindery_api::{
     BindingSpec, BindingStatus,
     status::{
-        Flow, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState, ProviderStatus, ResourceStatus,
-        Summary,
+        Allowed, Flow, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState, ProviderStatus,
+        ResourceStatus, Summary,
     },
 };
 
 use crate::{
     cluster::Problem,
-    engine::{LISTED, Report, Role, Setback, Standing},
+    engine::{LISTED, Places, Report, Role, Setback, Standing},
 };
 
 /// The providers of a stored status.
 pub fn remembered(status: &BindingStatus) -> Vec<Standing> {
+    let everywhere =
+        Arc::new(if status.allowed.is_none() { Places::of(&status.inventory) } else { Places::default() });
+    let mut allowed = BTreeMap::new();
+    for Allowed { cluster_ids, places } in status.allowed.iter().flatten() {
+        let places = Arc::new(Places::from_stored(places));
+        allowed.extend(cluster_ids.iter().map(|id| (id, places.clone())));
+    }
     let standing = |provider: &ProviderStatus| Standing {
+        allowed: provider
+            .cluster_id
+            .as_ref()
+            .map(|id| allowed.get(id).unwrap_or(&everywhere).clone())
+            .unwrap_or_default(),
         name: provider.name.clone(),
         secret: provider.kubeconfig_secret_ref.clone(),
         selected: provider.selected,
@@ -60,6 +75,19 @@ pub fn remember(
     };
     status.resources = named.chain(recorded).collect::<BTreeSet<_>>().into_iter().map(resource).collect();
     status.inventory = inventory;
+    status.allowed = Some(allowed(&standings));
+}
+
+/// Providers that have allowed the same places share an entry.
+fn allowed(standings: &[&Standing]) -> Vec<Allowed> {
+    let mut providers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for standing in standings.iter().filter(|standing| *standing.allowed != Places::default()) {
+        providers.entry(&*standing.allowed).or_default().extend(standing.id.clone());
+    }
+    providers
+        .into_iter()
+        .map(|(places, cluster_ids)| Allowed { cluster_ids, places: places.stored() })
+        .collect()
 }
 
 fn provider(standing: &Standing, before: &[ProviderStatus]) -> ProviderStatus {

@@ -1,6 +1,7 @@
 //! One Binding's task. It keeps the driver configured, and publishes what that reports. It waits for no
 //! provider, but for the heartbeat Leases that it deletes at unbind.
 
+mod announce;
 mod publish;
 mod unbind;
 
@@ -30,7 +31,7 @@ use crate::{
         registry::{binds, place_of},
     },
     engine::{Config, Driver, Recorder},
-    source::Terms,
+    source::{self, Terms},
     telemetry::BindingGauges,
 };
 
@@ -87,7 +88,7 @@ struct Setup {
     providers: Vec<Provider>,
     /// Whether the providers of the stored status have their links.
     arranged: bool,
-    _heartbeat: Option<AbortOnDropHandle<()>>,
+    heartbeat: Option<AbortOnDropHandle<()>>,
 }
 
 impl Supervisor {
@@ -225,6 +226,9 @@ impl Supervisor {
         if mail.neighbours {
             driver.retry_clashes();
         }
+        if !mail.releasers.is_empty() {
+            driver.retry_held_by(&mail.releasers);
+        }
     }
 
     /// Takes a state of the Binding, unless we already know a later one.
@@ -242,10 +246,28 @@ impl Supervisor {
     }
 
     async fn configure(&mut self) -> Result<(), Problem> {
+        // Nothing is written under a spec that has a successor, however long that takes to put into effect.
+        let generation = self.binding.metadata.generation;
+        if let Some(setup) = self.setup.as_mut().filter(|setup| setup.terms.binding.generation != generation)
+        {
+            setup.driver.set_paused(true);
+            setup.heartbeat = None;
+        }
+        let requested = self.binding.annotations().get(REQUESTED_AT);
+        if requested.is_some() && requested != self.requested.as_ref() {
+            self.requested = requested.cloned();
+            self.setup
+                .iter()
+                .flat_map(|setup| setup.driver.all_links())
+                .for_each(|link| link.request_sweep());
+        }
         if !self.has_finalizer() {
             self.set_finalizer(true).await?;
         }
         let unbinding = self.unbinds_now();
+        if self.stale.terms && !unbinding {
+            source::validate(&self.binding.spec)?;
+        }
         self.stale.terms |= self.setup.as_ref().is_some_and(|setup| setup.terms.unbinding != unbinding);
         self.inbox.follow(self.interests(), (&self.triggers, &self.keeper), &mut self.subscriptions).await;
         let providers = if self.stale.providers { Some(self.read_providers().await?) } else { None };
@@ -264,11 +286,7 @@ impl Supervisor {
         if binds(&self.binding) {
             setup.driver.tend_unrouted();
         }
-        let requested = self.binding.annotations().get(REQUESTED_AT);
-        if requested.is_some() && requested != self.requested.as_ref() {
-            self.requested = requested.cloned();
-            setup.driver.all_links().iter().for_each(|link| link.request_sweep());
-        }
+        setup.driver.set_paused(false);
         if listed {
             self.inbox
                 .follow(self.interests(), (&self.triggers, &self.keeper), &mut self.subscriptions)
@@ -279,11 +297,7 @@ impl Supervisor {
 
     /// The providers, each with a finalizer on its Secret before its link starts.
     async fn read_providers(&self) -> Result<Vec<Provider>, Problem> {
-        let providers = match self.context.providers(&self.binding).await {
-            // Unbinding goes by the providers that are on record.
-            Err(problem) if self.is_deleting() && problem.reason.stalls() => Vec::new(),
-            providers => providers?,
-        };
+        let providers = self.context.providers(&self.binding, self.is_deleting()).await?;
         let namespace = place_of(&self.binding).namespace;
         for provider in &providers {
             match self.keeper.hold(&Place::new(&namespace, &provider.kubeconfig_secret_ref.name)).await {
@@ -323,7 +337,7 @@ impl Supervisor {
             );
             AbortOnDropHandle::new(tokio::spawn(run))
         });
-        self.setup = Some(Setup { driver, terms, covered, providers, arranged, _heartbeat: heartbeat });
+        self.setup = Some(Setup { driver, terms, covered, providers, arranged, heartbeat });
     }
 
     fn inventory(&self) -> Vec<InventoryEntry> {

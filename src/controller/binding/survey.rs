@@ -18,13 +18,21 @@ use crate::{
         Context,
         registry::{binds_or_claims, place_of},
     },
-    engine::Config,
+    engine::{BindingState, Config},
     source::{self, Scope, Terms},
 };
 
 impl Context {
     /// The providers that the spec has now, in its order.
-    pub async fn providers(&self, binding: &Binding) -> Result<Vec<Provider>, Problem> {
+    pub async fn providers(&self, binding: &Binding, unbinding: bool) -> Result<Vec<Provider>, Problem> {
+        match self.selected_or_named(binding).await {
+            // Unbinding goes by the providers that are on record.
+            Err(problem) if unbinding && problem.reason.stalls() => Ok(Vec::new()),
+            providers => providers,
+        }
+    }
+
+    async fn selected_or_named(&self, binding: &Binding) -> Result<Vec<Provider>, Problem> {
         let Some(labels) = &binding.spec.provider_selector else { return Ok(binding.spec.named_providers()) };
         let selector = source::selector("providerSelector", labels)?.to_string();
         let feed =
@@ -55,9 +63,6 @@ impl Context {
         unbinding: bool,
     ) -> Result<(Terms, Covered), Problem> {
         let namespace = place_of(binding).namespace;
-        if let Some(labels) = &binding.spec.namespace_selector.as_ref().filter(|_| !unbinding) {
-            source::selector("namespaceSelector", labels)?;
-        }
         let neighbours = self.registry.neighbours(binding);
         let recorded =
             inventory.iter().filter(|entry| entry.flow != Flow::Manifest).flat_map(|entry| &entry.namespaces);
@@ -81,6 +86,7 @@ impl Context {
         open.retain(|name, labels| self.covers(binding, name, labels));
         let terms = Terms {
             spec: binding.spec.clone(),
+            binding: BindingState::of(binding),
             namespace,
             covered: open.keys().cloned().collect(),
             closing,
@@ -102,9 +108,16 @@ impl Context {
         let (spec, owner) = (&terms.spec, self.owner(binding));
         let home = self.home.with_timeout(spec.timeout.get());
         let allowances = self.allowances.for_namespace(&owner.namespace, &self.namespace);
-        let scope = Arc::new(Scope { terms: terms.clone(), neighbours: self.registry.clone(), started });
+        let scope = Arc::new(Scope {
+            terms: terms.clone(),
+            neighbours: self.registry.clone(),
+            started,
+            configured: Instant::now(),
+        });
         Config {
             label: owner.label(),
+            binding: Some(terms.binding.clone()),
+            deletion_policy: spec.deletion_policy,
             mapping: spec.mapping.clone(),
             sources: source::of_binding(&scope),
             dialer: Arc::new(Connector {

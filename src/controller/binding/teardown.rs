@@ -2,100 +2,151 @@
 //! the Binding's account may be gone by now.
 
 use bindery_api::{
+    Binding,
     binding::DeletionPolicy,
-    markers::{self, Owner},
+    markers,
     status::{Flow, InventoryEntry},
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::{
-    cluster::{Error, Feed, Kind, Meta, Object, Place, discovery},
-    controller::Context,
-    engine::{releasing, unmarking},
+    cluster::{Error, Feed, Kind, Meta, Object, Place, Problem, discovery},
+    controller::{Context, registry::place_of},
+    decide::removal::{Case, Cause, Deletion, Evidence, Holds, Removal, decide},
+    engine::{BindingState, releasing, unmarking},
 };
 
 impl Context {
-    /// Lets go of what no link could reach, and deletes a CRD that has served its purpose.
+    /// Lets go of what no link could reach, and deletes a CRD that has served its purpose. Returns how many
+    /// copies it has released.
     pub(super) async fn tear_down(
         &self,
-        owner: &Owner,
-        policy: DeletionPolicy,
+        binding: &Binding,
         entry: &InventoryEntry,
-    ) -> Result<(), Error> {
-        match entry.flow {
-            Flow::Bound => {
-                let crd_kind = Kind::of::<CustomResourceDefinition>();
-                let crd: Option<CustomResourceDefinition> =
-                    self.home.get(&crd_kind, &Place::global(entry.resource())).await?;
-                let Some(version) =
-                    crd.iter().flat_map(|crd| &crd.spec.versions).find(|version| version.served)
-                else {
-                    return Ok(());
-                };
-                let (kind, marked) =
-                    (Kind { version: version.name.clone(), ..entry.into() }, owner.to_string());
-                let ours = |object: &Meta| {
-                    object
-                        .annotation(markers::BINDING)
-                        .map_or(object.annotation(markers::PROBLEM).is_some(), |by| by == marked)
-                };
-                self.patch_all(entry, &Feed::new(&kind, ""), |object| {
-                    ours(object).then(|| unmarking(object, |name| name == markers::SYNC_FINALIZER))
-                })
-                .await?;
-                if policy == DeletionPolicy::Delete {
-                    self.delete_unused_crd(owner, &kind).await?;
-                }
-                Ok(())
+    ) -> Result<usize, Problem> {
+        let owner = self.owner(binding);
+        if let Some(kind) = self.served(entry).await? {
+            let marked = owner.to_string();
+            let ours = |object: &Meta| {
+                object
+                    .annotation(markers::BINDING)
+                    .map_or(object.annotation(markers::PROBLEM).is_some(), |by| by == marked)
+            };
+            for object in self.find(entry, Feed::new(&kind, ""), ours).await? {
+                self.patch(&kind, &object, &unmarking(&object, |name| name == markers::SYNC_FINALIZER))
+                    .await?;
             }
-            Flow::Import => {
-                let feed = Feed::new(&entry.into(), "").owned_by(&owner.label());
-                self.patch_all(entry, &feed, |copy| Some(releasing(&copy.version()))).await
-            }
-            Flow::Manifest | Flow::Export => Ok(()),
         }
+        if let Some(deletion) = self.unused_crd(binding, entry).await? {
+            self.home.delete(&Kind::of::<Crd>(), &Place::global(entry.resource()), &deletion).await?;
+            tracing::info!("deleted the CRD {}, which has no objects and no Binding", entry.resource());
+        }
+        let (imports, orphaned) =
+            (self.imports(binding, entry).await?, binding.spec.deletion_policy == DeletionPolicy::Orphan);
+        for copy in &imports {
+            self.patch(&entry.into(), copy, &releasing(&copy.version(), &owner.label(), orphaned)).await?;
+        }
+        Ok(imports.len())
     }
 
-    async fn patch_all(
+    /// The imports of this type that the Binding still owns.
+    pub async fn imports(&self, binding: &Binding, entry: &InventoryEntry) -> Result<Vec<Meta>, Error> {
+        if entry.flow != Flow::Import {
+            return Ok(Vec::new());
+        }
+        let feed = Feed::new(&entry.into(), "").owned_by(&self.owner(binding).label());
+        self.find(entry, feed, Meta::came_from_provider).await
+    }
+
+    /// Leave to delete a CRD that bindery installed, if the policy gives it and nobody has a use for the CRD.
+    pub async fn unused_crd(
+        &self,
+        binding: &Binding,
+        entry: &InventoryEntry,
+    ) -> Result<Option<Deletion>, Error> {
+        if entry.flow != Flow::Bound
+            || self.registry.is_bound_elsewhere(&entry.resource(), &place_of(binding))
+        {
+            return Ok(None);
+        }
+        let crd = self.home.get_meta(&Kind::of::<Crd>(), &Place::global(entry.resource())).await?;
+        let Some(crd) = crd.filter(|crd| crd.annotation(markers::DEFINED_BY).is_some() && !crd.deleting())
+        else {
+            return Ok(None);
+        };
+        let case = Case {
+            cause: Cause::Unbound,
+            policy: binding.spec.deletion_policy,
+            annotations: [None, crd.deletion_policy()],
+            // It goes only if it has no objects.
+            holds: Holds::Itself,
+            older_than_binding: false,
+            uid: &crd.uid,
+            resource_version: &crd.resource_version,
+        };
+        if decide(&case, None) != Removal::Verify {
+            return Ok(None);
+        }
+        let evidence = if self.has_objects(entry).await? {
+            Evidence::InUse
+        } else if BindingState::of(binding).is_current(&self.home, &self.owner(binding)).await? {
+            Evidence::Clear
+        } else {
+            Evidence::Outdated
+        };
+        Ok(if let Removal::Delete(deletion) = decide(&case, Some(&evidence)) { Some(deletion) } else { None })
+    }
+
+    /// Those that are being deleted do not count. A CRD that serves no version may hide any.
+    async fn has_objects(&self, entry: &InventoryEntry) -> Result<bool, Error> {
+        let Some(kind) = self.served(entry).await? else { return Ok(true) };
+        let mut listing = self.home.list(&Feed::new(&kind, "").metadata()).await?;
+        while let Some(Object { metadata, .. }) = listing.next().await? {
+            if !metadata.deleting() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// A bound kind, in a version that the consumer serves.
+    async fn served(&self, entry: &InventoryEntry) -> Result<Option<Kind>, Error> {
+        if entry.flow != Flow::Bound {
+            return Ok(None);
+        }
+        let crd: Option<Crd> = self.home.get(&Kind::of::<Crd>(), &Place::global(entry.resource())).await?;
+        let version = crd.into_iter().flat_map(|crd| crd.spec.versions).find(|version| version.served);
+        Ok(version.map(|version| Kind { version: version.name, ..entry.into() }))
+    }
+
+    /// The objects in an entry's namespaces that `wanted` accepts.
+    async fn find(
         &self,
         entry: &InventoryEntry,
-        feed: &Feed,
-        patch: impl Fn(&Meta) -> Option<Value>,
-    ) -> Result<(), Error> {
+        feed: Feed,
+        wanted: impl Fn(&Meta) -> bool,
+    ) -> Result<Vec<Meta>, Error> {
         let only =
             entry.namespaces.first().filter(|_| entry.namespaces.len() == 1).cloned().unwrap_or_default();
-        let mut listing = match self.home.list(&Feed { namespace: only, ..feed.clone().metadata() }).await {
-            Err(error) if discovery::went_with_crd(&self.home, &feed.kind, &error).await => return Ok(()),
+        let (feed, mut found) = (Feed { namespace: only, ..feed.metadata() }, Vec::new());
+        let mut listing = match self.home.list(&feed).await {
+            Err(error) if discovery::went_with_crd(&self.home, &feed.kind, &error).await => return Ok(found),
             listing => listing?,
         };
         while let Some(Object { metadata: object, .. }) = listing.next().await? {
-            let reached = !entry.namespaced || entry.namespaces.contains(&object.namespace);
-            if let Some(patch) = patch(&object).filter(|_| reached) {
-                match self.home.patch::<IgnoredAny>(&feed.kind, &object.place(), "", &patch).await {
-                    Err(error) if !error.says_absent(&object.name) => return Err(error),
-                    _ => {}
-                }
+            if (!entry.namespaced || entry.namespaces.contains(&object.namespace)) && wanted(&object) {
+                found.push(object.slim());
             }
         }
-        Ok(())
+        Ok(found)
     }
 
-    async fn delete_unused_crd(&self, owner: &Owner, kind: &Kind) -> Result<(), Error> {
-        let (crd_kind, place) = (Kind::of::<CustomResourceDefinition>(), Place::global(kind.resource()));
-        if self.registry.is_bound_elsewhere(&place.name, &Place::new(&owner.namespace, &owner.name)) {
-            return Ok(());
+    async fn patch(&self, kind: &Kind, object: &Meta, patch: &Value) -> Result<(), Error> {
+        match self.home.patch::<IgnoredAny>(kind, &object.place(), "", patch).await {
+            Err(error) if !error.says_absent(&object.name) => Err(error),
+            _ => Ok(()),
         }
-        let crd = self.home.get_meta(&crd_kind, &place).await?;
-        let Some(crd) = crd.filter(|crd| crd.annotation(markers::DEFINED_BY).is_some() && !crd.deleting())
-        else {
-            return Ok(());
-        };
-        if !self.home.peek(&Feed::new(kind, "")).await?.0 {
-            self.home.delete(&crd_kind, &place, &crd.version()).await?;
-            tracing::info!("deleted the CRD {place}, which has no objects and no Binding");
-        }
-        Ok(())
     }
 }

@@ -120,7 +120,7 @@ async fn delete(fleet: Fleet<'_>, kind: &Kind, object: &ObjectMeta) -> Result<()
     // A Binding holds a deleted Secret for a while, and then lets it go by itself.
     if object.deletion_timestamp.is_none() {
         let object = Meta::from(object);
-        fleet.home.delete(kind, &object.place(), &object.version()).await?;
+        fleet.home.delete_own(kind, &object.place(), Some(&object.version())).await?;
         tracing::info!(fleet = %fleet.place(fleet.name), "deleted {} {}", kind.name, object.name);
     }
     Ok(())

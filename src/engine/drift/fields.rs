@@ -88,6 +88,13 @@ impl<'a> Items<'a> {
         self.keyed.get(key).copied()
     }
 
+    /// The entry of an item, also if that leaves a part of its key to a default.
+    pub fn find(&self, item: &Value) -> Option<&'a Fields> {
+        let key = self.key_of(item);
+        self.get(&key)
+            .or_else(|| self.keyed().find(|(full, _)| completes(full, &key)).map(|(_, fields)| fields))
+    }
+
     pub fn keyed(&self) -> impl Iterator<Item = (&Key, &'a Fields)> {
         self.keyed.iter().map(|(key, fields)| (key, *fields))
     }

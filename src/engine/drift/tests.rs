@@ -3,7 +3,7 @@ use proptest::test_runner::{Config, RngSeed};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{clarify, covers, owned_part};
+use super::{clarify, covers, drop_taken, owned_part};
 
 #[derive(Deserialize)]
 struct Recording {
@@ -35,6 +35,19 @@ fn what_was_just_applied_has_not_drifted() {
     for Recording { name, desired, applied, .. } in recordings() {
         assert!(covers(&applied, &desired), "{name}");
     }
+}
+
+#[test]
+fn only_the_fields_that_others_have_taken_are_dropped() {
+    let ours = json!({"f:spec": {"f:shared": {}, "f:ports": {r#"k:{"port":80}"#: {".": {}, "f:port": {}}}}});
+    let ports = json!({r#"k:{"port":80}"#: {"f:name": {}}, r#"k:{"port":81}"#: {".": {}, "f:port": {}}});
+    let theirs = json!({"f:spec": {"f:shared": {}, "f:taken": {}, "f:ports": ports}});
+    let mut desired = json!({"spec": {
+        "shared": 1, "taken": 2, "new": 3,
+        "ports": [{"port": 80, "name": "http"}, {"port": 81}, {"port": 82}],
+    }});
+    drop_taken(&ours.to_string(), [theirs.to_string().as_str()], &mut desired);
+    assert_eq!(desired, json!({"spec": {"shared": 1, "new": 3, "ports": [{"port": 80}, {"port": 82}]}}));
 }
 
 #[test]

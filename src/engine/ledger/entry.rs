@@ -1,12 +1,13 @@
 use std::time::Duration;
 
+use bindery_api::binding::DeletionPolicy;
 use tokio::time::Instant;
 
 use crate::{
     cluster::{Backoff, PackedMeta, Version},
     engine::{
         Key, Reference, Sighting,
-        facts::{Facts, Observation},
+        facts::{Facts, Observation, Tenure},
         health::SCHEDULING_GRACE,
         mirror::Mirror,
         plan::Verdict,
@@ -26,6 +27,9 @@ pub struct Entry {
     pub verdict: Verdict,
     pub source: Option<Version>,
     pub copy: Option<Facts>,
+    /// The copy is being pruned or unbound.
+    pub removing: bool,
+    pub tombstone: Option<Box<Tombstone>>,
     /// The sweep that last came by.
     pub visited: u64,
     /// The last sweep whose list showed the copy just as it is known here.
@@ -41,6 +45,13 @@ pub struct Entry {
     pub(super) due: Option<Instant>,
     pub(super) backoff: Backoff,
     fight: Option<Box<Fight>>,
+}
+
+/// A bound object that was seen to be deleted, although our finalizer never held it.
+#[derive(Clone)]
+pub struct Tombstone {
+    pub(super) uid: String,
+    pub annotation: Option<DeletionPolicy>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -103,6 +114,9 @@ pub struct Outcome {
     pub copy: Option<Facts>,
     /// The copy was written although its source had not changed.
     pub repaired: bool,
+    pub removing: bool,
+    /// When a pending removal is worth another look, if that is known.
+    pub retry_at: Option<Instant>,
 }
 
 impl From<Verdict> for Outcome {
@@ -115,6 +129,25 @@ impl Entry {
     /// Whether nothing is known to be left to do.
     pub fn is_at_rest(&self) -> bool {
         self.stage == Stage::Idle && self.news.is_none() && self.verdict != Verdict::Unjudged
+    }
+
+    /// Whether it is only a note about a copy that stays as it is.
+    pub fn lingers(&self) -> bool {
+        matches!(self.verdict, Verdict::Stray | Verdict::Spared) && self.is_at_rest()
+    }
+
+    /// Why a claimed object cannot cross, unless that passes by itself.
+    pub(super) fn obstacle(&self) -> Option<String> {
+        let tenure = self.copy.as_ref().map(|copy| &copy.tenure);
+        match &self.verdict {
+            Verdict::Trouble(problem) if !problem.may_pass() => Some(problem.message.clone()),
+            // Another Binding carries the very same object.
+            Verdict::Clash(_) if matches!(tenure, Some(Tenure::Rival { same_source: true, .. })) => None,
+            Verdict::Clash(binding) => {
+                Some(format!("Binding {binding} claims it too; narrow one of the claims"))
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn knows_source(&self, version: &Version) -> bool {
@@ -145,7 +178,10 @@ impl Entry {
 
     /// Takes in an outcome, and returns when to look again.
     pub(super) fn settle(&mut self, outcome: Outcome, now: Instant) -> Option<Instant> {
-        let Outcome { verdict, source, mirror, copy, repaired } = outcome;
+        let Outcome { verdict, source, mirror, copy, repaired, removing, retry_at } = outcome;
+        self.removing = removing;
+        self.tombstone
+            .take_if(|tombstone| source.as_ref().is_some_and(|source| *source.uid != tombstone.uid));
         self.vouched = copy.is_some() && (self.vouched || matches!(verdict, Verdict::Synced(_)));
         (self.stage, self.verdict, self.source, self.mirror, self.copy) =
             (Stage::Idle, verdict, source, mirror, copy);
@@ -162,7 +198,8 @@ impl Entry {
         let pause = match &self.verdict {
             Verdict::Trouble(problem) if problem.may_pass() => self.backoff.next(LONGEST_WAIT),
             Verdict::Trouble(_) => self.backoff.next(LONGEST_RETRY),
-            Verdict::Clash(_) => self.backoff.next(LONGEST_WAIT),
+            Verdict::Pending(_) if retry_at.is_some() => return retry_at,
+            Verdict::Clash(_) | Verdict::Pending(_) => self.backoff.next(LONGEST_WAIT),
             Verdict::Synced(health) if health.changes_with_time() => SCHEDULING_GRACE,
             _ => {
                 self.backoff.reset();

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use bindery_api::{Reason, markers::CLUSTER_ID};
+use bindery_api::{Reason, markers::REPLACES};
 
 use super::Link;
 use crate::{
     cluster::{Connection, Identity, Problem},
-    engine::{Pass, Role},
+    engine::{Pass, Role, Standing},
 };
 
 impl Link {
@@ -49,56 +49,89 @@ impl Link {
         if standing.answered.as_ref() != Some(id) {
             self.update(|standing| standing.answered = Some(id.clone()));
         }
+        let replaces = standing.id.is_some() && standing.id == identity.replaces;
         match &standing.id {
             Some(pinned) if pinned == id => return Ok(()),
-            Some(pinned) if standing.role != Role::Active || !identity.declared && !standing.selected => {
+            Some(pinned) if standing.role != Role::Active => {
+                let message =
+                    format!("cluster {id} answers, but this provider is {pinned}; restore its kubeconfig");
+                return Err(Problem::new(Reason::ClusterChanged, message));
+            }
+            Some(pinned) if !replaces && !standing.selected => {
                 let message = format!(
-                    "cluster {id} answers, but this provider is {pinned}; mend the kubeconfig, or, to re-create \
-                     the objects there, declare the new ID in clusterID or the Secret's annotation {CLUSTER_ID}"
+                    "cluster {id} answers, but this provider is {pinned}; restore the kubeconfig. To re-create \
+                     the objects in the new cluster, annotate Secret {} with {REPLACES}={pinned}. To drain \
+                     the old cluster instead, list both under providers",
+                    standing.secret.name
                 );
                 return Err(Problem::new(Reason::ClusterChanged, message));
             }
             _ => {}
         }
-        self.pin(id)?;
+        self.pin(id, replaces)?;
         if standing.id.is_some() {
-            self.cursors.lock().clear();
-            self.ledger.lock().forget_copies();
-            self.restart();
+            self.start_over();
         }
         self.board.standings_changed();
         Ok(())
     }
 
+    /// Another cluster stands behind the link now.
+    fn start_over(&self) {
+        self.cursors.lock().clear();
+        self.ledger.lock().forget_copies();
+        self.restart();
+    }
+
     /// Takes an ID, and with it the memory of a link that had it under another name.
-    fn pin(self: &Arc<Self>, id: &str) -> Result<(), Problem> {
+    fn pin(self: &Arc<Self>, id: &str, replaces: bool) -> Result<(), Problem> {
         let mut links = self.board.links.lock();
-        let twin = links
-            .iter()
-            .position(|link| !Arc::ptr_eq(link, self) && link.standing().id.as_deref() == Some(id));
-        let known = twin.and_then(|index| links.get(index)).map(|link| link.standing());
-        if let Some(known) = known.as_ref().filter(|known| known.role == Role::Active) {
-            let message = format!("it is the same cluster as provider {}; remove one of them", known.name);
-            return Err(Problem::new(Reason::DuplicateProvider, message));
+        let twin =
+            links.iter().find(|link| !Arc::ptr_eq(link, self) && link.standing().id.as_deref() == Some(id));
+        let twin = twin.map(|link| (link.clone(), link.standing()));
+        let mut unpinned = None;
+        match &twin {
+            Some((link, known)) if known.role != Role::Active => {
+                link.life.cancel();
+                links.retain(|other| !Arc::ptr_eq(other, link));
+            }
+            // Its kubeconfig leads elsewhere now, so it is a new provider.
+            Some((link, known)) if known.answered.as_ref().is_some_and(|answered| answered != id) => {
+                let Standing { name, secret, declared, selected, .. } = Standing::clone(known);
+                *link.standing.lock() =
+                    Arc::new(Standing { name, secret, declared, selected, ..Standing::default() });
+                unpinned = Some(link.clone());
+            }
+            Some((_, known)) => {
+                let message =
+                    format!("it is the same cluster as provider {}; remove one of them", known.name);
+                return Err(Problem::new(Reason::DuplicateProvider, message));
+            }
+            None => {}
         }
-        if let Some(index) = twin {
-            links.remove(index).life.cancel();
-        }
-        let known = known.unwrap_or_default();
+        self.inherit(id, replaces, &twin.map(|(_, known)| known).unwrap_or_default());
+        drop(links);
+        unpinned.inspect(|link| link.start_over());
+        Ok(())
+    }
+
+    fn inherit(&self, id: &str, replaces: bool, known: &Standing) {
         let mut standing = self.standing.lock();
         let standing = Arc::make_mut(&mut standing);
+        let former = standing.id.replace(id.to_owned());
         // The note of orphans is about a cluster, which may come back.
-        if standing.unreached_orphans
-            && let Some(former) = &standing.id
-        {
+        if let Some(former) = former.as_ref().filter(|_| standing.unreached_orphans) {
             self.board.note_unlinked(former);
         }
-        let replaced = standing.id.replace(id.to_owned()).filter(|_| !standing.selected);
-        standing.former_ids.extend(replaced.into_iter().chain(known.former_ids.iter().cloned()));
+        if former.is_some() || known.id.is_some() {
+            standing.allowed = known.allowed.clone();
+        }
+        standing
+            .former_ids
+            .extend(former.filter(|_| replaces).into_iter().chain(known.former_ids.iter().cloned()));
         standing.former_ids.retain(|former| former != id);
         standing.offers.extend(known.offers.clone());
         standing.jobs.clone_from(&known.jobs);
         standing.unreached_orphans = self.board.orphaned_on.lock().remove(id) || known.unreached_orphans;
-        Ok(())
     }
 }

@@ -13,20 +13,20 @@ use crate::{
 
 impl Link {
     /// Records the lanes in the inventory, and only then lets anyone write to them.
-    /// Returns whether the owner has never written anything, and may now.
     pub(in crate::engine) async fn open_lanes(
         self: &Arc<Self>,
         pass: &Pass,
         lanes: &[Arc<Lane>],
         prepared: &Prepared,
-    ) -> bool {
+    ) {
         let whole = Setback::hide_nothing(&prepared.setbacks);
         self.update(|standing| {
             standing.offers.extend(prepared.offers.clone());
             standing.offers_are_complete = whole;
         });
-        let unwritten = self.has_provider && self.board.record(lanes) && pass.config.notebook.is_none();
+        let allowed = self.standing().allowed.clone();
         if self.has_provider {
+            self.board.record(lanes);
             self.board.persist().await;
         }
         let mut subscriptions = Vec::new();
@@ -42,13 +42,12 @@ impl Link {
         // The sweep holds an older configuration only until its cancellation takes effect.
         let mut open = self.open.lock();
         let current = Arc::ptr_eq(&pass.config, &self.config());
-        *open = Some(Open { lanes: lanes.to_vec(), current, _subscriptions: subscriptions });
+        *open = Some(Open { lanes: lanes.to_vec(), allowed, current, _subscriptions: subscriptions });
         drop(open);
         if whole {
             self.ledger.lock().keep_lanes(|id| lanes.iter().any(|lane| *lane.id == *id), Instant::now());
         }
         self.wake_keyed();
-        unwritten
     }
 
     fn signalled(&self, id: &LaneId, signal: &Signal<'_>) {
@@ -71,10 +70,24 @@ impl Link {
             if present {
                 self.ledger.lock().source_changed(&key, source, Instant::now());
             } else {
-                self.ledger.lock().source_left(&key, Instant::now());
+                let outran = self.outran_finalizer(source);
+                let mut ledger = self.ledger.lock();
+                ledger.source_left(&key, Instant::now());
+                if outran {
+                    ledger.source_deleted(&key, source);
+                }
             }
             self.wake_keyed();
         }
+    }
+
+    /// A server that finds no finalizer decides on an immediate delete, and ours may land just afterwards. The
+    /// last state of such an object has the finalizer and no `deletionTimestamp`, which nothing else leaves.
+    fn outran_finalizer(&self, last: &Meta) -> bool {
+        !last.deleting()
+            && last.has_finalizer(markers::SYNC_FINALIZER)
+            && last.annotation(markers::BINDING) == Some(&self.config().owner.to_string())
+            && last.label(markers::PLACED_ON).is_some_and(|id| self.standing().stands_for(id))
     }
 
     fn import_signalled(&self, lane: &Lane, copy: &Meta, present: bool) {

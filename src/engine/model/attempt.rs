@@ -3,7 +3,6 @@
 use bindery_api::{
     Reason,
     binding::{ConflictPolicy, DeletionPolicy},
-    markers::DELETION_POLICY,
     status::Flow,
 };
 
@@ -13,8 +12,9 @@ use super::{
 };
 use crate::{
     cluster::{Meta, Object, Problem, Version},
+    decide::removal::{Cause, Evidence, Holds},
     engine::{
-        Desire, Intent, Origin, Removal, Sighting, StatusPlace, Wanted,
+        Desire, Intent, Origin, Sighting, StatusPlace, Wanted,
         facts::{Facts, Observation, Tenure},
         ledger::Outcome,
         plan::{Action, Plan, Situation, Verdict, plan},
@@ -22,6 +22,7 @@ use crate::{
 };
 
 const MOST_ROUNDS: usize = 24;
+const STRAY: Cause = Cause::Stray { unbinding: false };
 
 pub struct Attempt {
     pub at: usize,
@@ -34,7 +35,7 @@ pub struct Attempt {
     copy: Observation,
     copy_body: Option<Object>,
     refusal: Option<Problem>,
-    confirmed: Option<Removal>,
+    evidence: Option<Evidence>,
     /// The digest that this attempt has applied.
     applied: Option<String>,
 }
@@ -51,7 +52,7 @@ impl Attempt {
             copy,
             copy_body: None,
             refusal: None,
-            confirmed: None,
+            evidence: None,
             applied: None,
         }
     }
@@ -62,7 +63,7 @@ impl Attempt {
         if self.rounds > MOST_ROUNDS {
             return Some(Verdict::Trouble(Problem::new(Reason::Progressing, "it keeps changing")));
         }
-        let desire = self.desire.take().unwrap_or_else(|| self.judge(world, &self.source));
+        let desire = self.desire.take().unwrap_or_else(|| Self::judge(world, &self.source));
         let next = plan(&Situation {
             flow: Flow::Bound,
             desire: &desire,
@@ -70,9 +71,12 @@ impl Attempt {
             copy_in_hand: self.copy_body.is_some(),
             just_written: false,
             refusal: self.refusal.as_ref(),
-            confirmed: self.confirmed,
+            refused_as_invalid: false,
+            blocked: None,
+            evidence: self.evidence.as_ref(),
+            deletion_policy: world.policy,
             conflict_policy: Some(if world.adopt { ConflictPolicy::Adopt } else { ConflictPolicy::Fail }),
-            container: false,
+            holds: Holds::Itself,
             ran_before: false,
         });
         world.tell(format!("{}: {next:?}, in a sweep: {}", self.at, self.in_sweep));
@@ -94,30 +98,34 @@ impl Attempt {
             _ => None,
         };
         let mirror = self.desire.and_then(|desire| desire.origin?.mirror);
-        Outcome { verdict, source: self.source.meta().map(Meta::version), mirror, copy, repaired }
+        Outcome {
+            verdict,
+            source: self.source.meta().map(Meta::version),
+            mirror,
+            copy,
+            repaired,
+            ..Outcome::default()
+        }
     }
 
-    fn judge(&self, world: &World, source: &Sighting) -> Desire {
+    fn judge(world: &World, source: &Sighting) -> Desire {
         let Some(mut origin) = Origin::of(source, Some(StatusPlace::Subresource)) else {
-            let deletes_strays = world.policy == DeletionPolicy::Delete && self.in_sweep && !world.unreached;
             return Desire::from(match source {
-                Sighting::Absent if deletes_strays => Intent::Remove(Removal::Delete),
-                Sighting::Absent => Intent::Remove(Removal::Report),
+                Sighting::Absent => Intent::Remove(STRAY),
                 _ => Intent::Unread,
             });
         };
-        let annotated = source.meta().is_some_and(|meta| meta.annotation(DELETION_POLICY).is_some());
+        let annotation = source.meta().and_then(Meta::deletion_policy);
         origin.placed = origin.marked;
-        origin.orphaned = origin.deleting && (annotated || world.policy == DeletionPolicy::Orphan);
+        origin.orphaned = origin.deleting && (annotation.is_some() || world.policy == DeletionPolicy::Orphan);
         let intent = match source {
-            _ if origin.orphaned => Intent::Remove(Removal::Release),
-            _ if origin.deleting => Intent::Remove(Removal::Delete),
+            _ if origin.deleting => Intent::Remove(Cause::Deleted),
             Sighting::Whole(object) => {
                 Intent::Keep(Wanted::crossing(&kind(), &object.metadata, object.body.clone()))
             }
             _ => Intent::Unread,
         };
-        Desire { intent, origin: Some(origin) }
+        Desire { intent, origin: Some(origin), annotation }
     }
 
     fn execute(&mut self, world: &mut World, action: &Action) -> Result<(), Problem> {
@@ -131,7 +139,10 @@ impl Attempt {
                 Ok(()) => self.see_copy(world),
                 Err(problem) => self.copy = Observation::Unknown(problem),
             },
-            Action::Confirm => self.confirm(world)?,
+            Action::Verify(cause) => self.verify(world, *cause)?,
+            Action::FindCause | Action::Replace(_) | Action::ForgetRelease => {
+                panic!("{action:?} of a bound object")
+            }
             Action::Place => {
                 let landed = world.patch_source(at, &self.source_version(), |source| source.marked = true)?;
                 self.see_patched(world, landed);
@@ -139,7 +150,7 @@ impl Attempt {
                     self.copy = Observation::Presumed;
                 }
             }
-            Action::Create | Action::Update { .. } => self.apply(world),
+            Action::Create | Action::Update => self.apply(world),
             Action::MirrorStatus { copy_is_current } => {
                 let mirror = self.desire.as_ref().and_then(|desire| desire.origin.as_ref()?.mirror).unwrap();
                 let status = mirror.translate(self.copy_body.as_ref().unwrap(), *copy_is_current);
@@ -152,11 +163,11 @@ impl Attempt {
                 })?;
                 self.see_patched(world, landed);
             }
-            Action::Delete => {
+            Action::Delete(_) => {
                 let reply = world.delete(at, &self.facts().unwrap().version, self.condemned);
                 self.see_reply(world, reply);
             }
-            Action::Release => {
+            Action::Release { .. } => {
                 let reply = world.release(at, &self.facts().unwrap().version);
                 self.see_reply(world, reply);
             }
@@ -167,16 +178,18 @@ impl Attempt {
     }
 
     /// A watch or a page may not show yet that the source is now an orphan, or is back. So this reads it.
-    fn confirm(&mut self, world: &mut World) -> Result<(), Problem> {
+    fn verify(&mut self, world: &mut World, cause: Cause) -> Result<(), Problem> {
         world.reach()?;
-        let removal = match self.judge(world, &self.live_source(world)).intent {
-            Intent::Remove(removal) => removal,
-            _ => Removal::Spare,
-        };
-        if removal != Removal::Delete {
+        let live = Self::judge(world, &self.live_source(world));
+        self.evidence = Some(if cause == STRAY && (!self.in_sweep || world.unreached) {
+            Evidence::Unexplained
+        } else if matches!(live.intent, Intent::Remove(again) if again == cause) && live.annotation.is_none()
+        {
+            Evidence::Clear
+        } else {
             world.saw("a delete is not confirmed");
-        }
-        self.confirmed = Some(removal);
+            Evidence::InUse
+        });
         Ok(())
     }
 
@@ -195,8 +208,7 @@ impl Attempt {
         if world.let_go(self.at, &self.source_version())? {
             let stray =
                 self.refusal.is_none() && self.facts().is_some_and(|facts| facts.tenure == Tenure::Ours);
-            self.desire =
-                Some(Desire::from(if stray { Intent::Remove(Removal::Report) } else { Intent::Ignore }));
+            self.desire = Some(Desire::from(if stray { Intent::Remove(STRAY) } else { Intent::Ignore }));
         } else {
             self.see_source(Sighting::Unread);
         }
@@ -217,7 +229,7 @@ impl Attempt {
     }
 
     fn see_source(&mut self, source: Sighting) {
-        (self.source, self.desire, self.confirmed) = (source, None, None);
+        (self.source, self.desire, self.evidence) = (source, None, None);
     }
 
     fn see_patched(&mut self, world: &World, landed: bool) {

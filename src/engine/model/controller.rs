@@ -131,7 +131,7 @@ impl Controller {
                 source: Some(source.version.clone()),
                 mirror: Some(Mirror::of(&source.object(), StatusPlace::Subresource)),
                 copy: Some(facts),
-                repaired: false,
+                ..Outcome::default()
             };
             self.ledger.finish(&slot.site.key, outcome, false, self.now);
         } else {

@@ -179,6 +179,9 @@ impl Remote {
             fields: fields.into(),
             deleting: self.deleting,
             policy: self.is_kept().then_some(DeletionPolicy::Orphan),
+            older_than_binding: false,
+            was_released: false,
+            inherited: false,
             status: StatusDigest::of(&object, StatusPlace::Subresource),
             health: health_of(&kind(), &object, true, None),
         }

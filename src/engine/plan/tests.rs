@@ -20,9 +20,11 @@ struct Case {
     copy_in_hand: bool,
     just_written: bool,
     refusal: Option<Problem>,
-    confirmed: Option<Removal>,
+    refused_as_invalid: bool,
+    blocked: Option<Problem>,
+    evidence: Option<Evidence>,
     conflict_policy: ConflictPolicy,
-    container: bool,
+    holds: Holds,
     ran_before: bool,
 }
 
@@ -38,6 +40,9 @@ impl Case {
             fields: Arc::from(r#"{"f:spec":{"f:size":{}}}"#),
             deleting: false,
             policy: None,
+            older_than_binding: false,
+            was_released: false,
+            inherited: false,
             status: StatusDigest::default(),
             health: Health::Ready,
         };
@@ -45,14 +50,16 @@ impl Case {
         let origin = Origin { placed: true, marked: true, annotates: true, mirror, ..Origin::default() };
         Self {
             flow: Flow::Bound,
-            desire: Desire { intent: Intent::Keep(wanted), origin: Some(origin) },
+            desire: Desire { intent: Intent::Keep(wanted), origin: Some(origin), annotation: None },
             copy: Observation::Present(facts),
             copy_in_hand: true,
             just_written: false,
             refusal: None,
-            confirmed: None,
+            refused_as_invalid: false,
+            blocked: None,
+            evidence: None,
             conflict_policy: ConflictPolicy::Fail,
-            container: false,
+            holds: Holds::Itself,
             ran_before: false,
         }
     }
@@ -79,9 +86,12 @@ impl Case {
             copy_in_hand: self.copy_in_hand,
             just_written: self.just_written,
             refusal: self.refusal.as_ref(),
-            confirmed: self.confirmed,
+            refused_as_invalid: self.refused_as_invalid,
+            blocked: self.blocked.as_ref(),
+            evidence: self.evidence.as_ref(),
+            deletion_policy: DeletionPolicy::Protect,
             conflict_policy: Some(self.conflict_policy),
-            container: self.container,
+            holds: self.holds,
             ran_before: self.ran_before,
         })
     }
@@ -109,7 +119,11 @@ const COPY_SAYS_ORPHAN: Change = |case| case.facts().policy = Some(DeletionPolic
 const COPY_SAYS_DELETE: Change = |case| case.facts().policy = Some(DeletionPolicy::Delete);
 const RELEASED: Change = |case| case.facts().tenure = Tenure::Released;
 const UNMARKED: Change = |case| case.facts().tenure = Tenure::Unmarked;
-const RIVAL: Change = |case| case.facts().tenure = Tenure::Rival("team/other".into());
+const RIVAL: Change =
+    |case| case.facts().tenure = Tenure::Rival { binding: "team/other".into(), same_source: true };
+const OFFERED: Change = |case| case.facts().tenure = Tenure::Offered;
+const TAKEN_BACK: Change = |case| case.facts().was_released = true;
+const INHERITED: Change = |case| case.facts().inherited = true;
 const FOREIGN: Change = |case| case.facts().tenure = Tenure::Foreign("belongs to another consumer".into());
 const NEW_STATUS: Change = |case| {
     let body = Map::from_iter([("status".to_owned(), json!({ "phase": "Running" }))]);
@@ -121,7 +135,10 @@ const EXPORT: Change = |case| (case.flow, case.desire.origin) = (Flow::Export, N
 const IMPORT: Change = |case| (case.flow, case.desire.origin) = (Flow::Import, None);
 const WRITTEN: Change = |case| case.just_written = true;
 const ADOPT: Change = |case| case.conflict_policy = ConflictPolicy::Adopt;
-const CONTAINER: Change = |case| case.container = true;
+const CONTAINER: Change = |case| case.holds = Holds::OtherObjects;
+const IMMUTABLE: Change =
+    |case| (case.refusal, case.refused_as_invalid) = (Some(failure(Reason::Rejected)), true);
+const BLOCKED: Change = |case| case.blocked = Some(failure(Reason::ClaimBlocked));
 const FORCE: Change = |case| case.wanted().force = true;
 const ONCE: Change = |case| case.wanted().once = true;
 const RAN: Change = |case| case.ran_before = true;
@@ -135,12 +152,17 @@ const GLIMPSED: Change = |case| case.desire.intent = Intent::Unread;
 const HELD: Change = |case| case.desire.intent = Intent::Hold(failure(Reason::UnknownProvider));
 const IGNORED: Change = |case| case.desire.intent = Intent::Ignore;
 const CLASHING: Change = |case| case.desire.intent = Intent::Clash("team/other".into());
-const DELETE: Change = |case| case.desire.intent = Intent::Remove(Removal::Delete);
-const RELEASE: Change = |case| case.desire.intent = Intent::Remove(Removal::Release);
-const REPORT: Change = |case| case.desire.intent = Intent::Remove(Removal::Report);
-const CONFIRMED: Change = |case| case.confirmed = Some(Removal::Delete);
-const CONFIRM_RELEASES: Change = |case| case.confirmed = Some(Removal::Release);
-const CONFIRM_SPARES: Change = |case| case.confirmed = Some(Removal::Spare);
+const DELETE: Change = |case| case.desire.intent = Intent::Remove(Cause::Deleted);
+const RELEASE: Change = |case| case.desire.intent = Intent::Remove(Cause::Unbound);
+const REPORT: Change = |case| case.desire.intent = Intent::Remove(Cause::Stray { unbinding: false });
+const UNWANTED: Change = |case| case.desire.intent = Intent::Unwanted;
+const SOURCE_SAYS_DELETE: Change = |case| case.desire.annotation = Some(DeletionPolicy::Delete);
+const WE_APPLIED_THAT: Change =
+    |case| case.facts().fields = format!(r#"{{"f:{DELETION_POLICY}":{{}}}}"#).into();
+const CONFIRMED: Change = |case| case.evidence = Some(Evidence::Clear);
+const CONFIRM_RELEASES: Change = |case| case.evidence = Some(Evidence::UsedByReleased);
+const CONFIRM_SPARES: Change = |case| case.evidence = Some(Evidence::InUse);
+const SPEC_CHANGED: Change = |case| case.evidence = Some(Evidence::Outdated);
 
 const UNPLACED: Change = |case| *case.origin() = Origin::default();
 const VANISHED: Change = |case| case.desire.origin = None;
@@ -153,11 +175,15 @@ const ANNOTATED: Change = |case| case.origin().problem = Some(failure(Reason::Re
 fn summary(plan: &Plan) -> String {
     let action = |action: &Action| match action {
         Action::Annotate(Some(problem)) => format!("Annotate({})", problem.reason),
+        Action::Delete(_) => "Delete".into(),
+        Action::Replace(_) => "Replace".into(),
+        Action::Release { .. } => "Release".into(),
         other => format!("{other:?}"),
     };
     match plan {
         Plan::Do(actions) => actions.iter().map(action).collect::<Vec<_>>().join(", "),
         Plan::Done(Verdict::Trouble(problem)) => format!("Trouble({})", problem.reason),
+        Plan::Done(Verdict::Pending(_)) => "Pending".into(),
         Plan::Done(Verdict::Synced(Health::Progressing(_))) => "Synced(Progressing)".into(),
         Plan::Done(verdict) => format!("{verdict:?}"),
     }
@@ -189,10 +215,10 @@ fn a_wanted_copy_is_written_only_when_it_differs() {
         (&[PRESUMED], "Create"),
         (&[PRESUMED, REFERS], "ReadCopy"),
         (&[UNKNOWN], "Trouble(Unreachable)"),
-        (&[OUTDATED], "Update { replace: false }"),
-        (&[DRIFTED], "Update { replace: false }"),
+        (&[OUTDATED], "Update"),
+        (&[DRIFTED], "Update"),
         (&[DRIFTED, WRITTEN], "Synced(Ready)"),
-        (&[OUTDATED, WRITTEN], "Update { replace: false }"),
+        (&[OUTDATED, WRITTEN], "Update"),
         (&[OUTDATED, TERMINATING], "Trouble(Progressing)"),
         (&[OUTDATED, REFUSED, QUIET], "Trouble(Rejected)"),
         (&[ABSENT, REFUSED, QUIET], "Trouble(Rejected)"),
@@ -204,8 +230,11 @@ fn a_wanted_copy_is_written_only_when_it_differs() {
 #[test]
 fn only_a_released_or_adopted_object_is_taken() {
     check(&[
-        (&[RELEASED], "Update { replace: false }"),
-        (&[UNMARKED, ADOPT], "Update { replace: false }"),
+        (&[RELEASED], "Update"),
+        (&[TAKEN_BACK], "ForgetRelease"),
+        (&[OFFERED, IMPORT], "Update"),
+        (&[INHERITED, IMPORT], "Update"),
+        (&[UNMARKED, ADOPT], "Update"),
         (&[UNMARKED, QUIET], "Trouble(Conflict)"),
         (&[UNMARKED, ADOPT, IMPORT], "Trouble(Conflict)"),
         (&[RIVAL, ADOPT, QUIET], "Trouble(Conflict)"),
@@ -219,11 +248,23 @@ fn only_a_released_or_adopted_object_is_taken() {
 #[test]
 fn force_replaces_only_what_could_be_deleted_and_a_job_runs_once() {
     check(&[
-        (&[MANIFEST, FORCE, OUTDATED], "Update { replace: true }"),
-        (&[MANIFEST, FORCE, OUTDATED, COPY_SAYS_ORPHAN], "Update { replace: false }"),
-        (&[MANIFEST, FORCE, OUTDATED, CONTAINER], "Update { replace: false }"),
-        (&[MANIFEST, FORCE, OUTDATED, CONTAINER, COPY_SAYS_DELETE], "Update { replace: true }"),
-        (&[MANIFEST, FORCE, UNMARKED, ADOPT], "Update { replace: false }"),
+        (&[MANIFEST, FORCE, OUTDATED], "Update"),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE], "Verify(Replaced)"),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE, FACTS_ONLY], "ReadCopy"),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE, CONFIRMED], "Replace"),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE, SPEC_CHANGED], "Trouble(Rejected)"),
+        (&[MANIFEST, OUTDATED, IMMUTABLE, CONFIRMED], "Trouble(Rejected)"),
+        (&[MANIFEST, FORCE, OUTDATED, REFUSED, CONFIRMED], "Trouble(Rejected)"),
+        (&[MANIFEST, FORCE, DRIFTED, IMMUTABLE, CONFIRMED], "Trouble(Rejected)"),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE, CONFIRMED, COPY_SAYS_ORPHAN], "Trouble(Rejected)"),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE, CONFIRMED, CONTAINER], "Trouble(Rejected)"),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE, CONFIRMED, CONTAINER, COPY_SAYS_DELETE], "Replace"),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE, CONFIRMED, CONTAINER, SOURCE_SAYS_DELETE], "Replace"),
+        (
+            &[MANIFEST, FORCE, OUTDATED, IMMUTABLE, CONFIRMED, CONTAINER, COPY_SAYS_DELETE, WE_APPLIED_THAT],
+            "Trouble(Rejected)",
+        ),
+        (&[MANIFEST, FORCE, OUTDATED, IMMUTABLE, CONFIRMED, UNMARKED, ADOPT], "Trouble(Rejected)"),
         (&[MANIFEST, ONCE, ABSENT], "Create"),
         (&[MANIFEST, ONCE, RAN, ABSENT], "Synced(Ready)"),
         (&[MANIFEST, ONCE, RAN, PRESUMED], "ReadCopy"),
@@ -236,7 +277,7 @@ fn status_comes_down_after_the_spec_has_gone_up() {
     check(&[
         (&[NEW_STATUS], "MirrorStatus { copy_is_current: true }"),
         (&[NEW_STATUS, FACTS_ONLY], "ReadCopy"),
-        (&[NEW_STATUS, OUTDATED], "Update { replace: false }"),
+        (&[NEW_STATUS, OUTDATED], "Update"),
         (&[NEW_STATUS, OUTDATED, REFUSED], "MirrorStatus { copy_is_current: false }"),
         (&[NEW_STATUS, RELEASED, REFUSED, QUIET], "Trouble(Rejected)"),
         (&[NEW_STATUS, MANIFEST], "Synced(Ready)"),
@@ -246,7 +287,11 @@ fn status_comes_down_after_the_spec_has_gone_up() {
 #[test]
 fn a_delete_needs_our_copy_and_a_confirmation() {
     check(&[
-        (&[DELETE], "Confirm"),
+        (&[DELETE], "Verify(Deleted)"),
+        (&[DELETE, SPEC_CHANGED], "Pending"),
+        (&[EXPORT, UNWANTED], "FindCause"),
+        (&[EXPORT, UNWANTED, FACTS_ONLY], "ReadCopy"),
+        (&[EXPORT, UNWANTED, RELEASED], "Gone"),
         (&[DELETE, CONFIRMED], "Delete"),
         (&[DELETE, CONFIRM_RELEASES], "Release"),
         (&[DELETE, CONFIRM_SPARES], "Spared"),
@@ -286,6 +331,7 @@ fn trouble_is_annotated_once_and_an_outage_only_where_it_blocks_a_deletion() {
         (&[OUTDATED, REFUSED], "Annotate(Rejected)"),
         (&[OUTDATED, REFUSED, ANNOTATED], "Trouble(Rejected)"),
         (&[FOREIGN, ANNOTATED], "Annotate(Conflict)"),
+        (&[BLOCKED], "Annotate(ClaimBlocked)"),
         (&[WARNED], "Annotate(PlacementChanged)"),
         (&[ANNOTATED], "Annotate(None)"),
         (&[ANNOTATED, QUIET], "Synced(Ready)"),

@@ -29,9 +29,9 @@ impl Copies {
     pub async fn list(pass: &Pass, lane: &Lane, began: u64) -> Result<Self, Problem> {
         let (mut news, mut walk) = (HashMap::new(), Walk::of(pass, lane, End::Copy)?);
         while let Some(copy) = walk.next().await {
-            let Some(key) = lane.key_of_copy(&pass.config, &pass.lineage, &copy.metadata) else { continue };
-            let marker = lane.marker(&pass.config, &pass.lineage, &key.place);
-            let facts = Facts::of(&copy, lane, &pass.config.label, &marker);
+            let Some(key) = lane.key_of_copy(pass, &copy.metadata) else { continue };
+            let marker = lane.marker(&pass.config, &pass.provider_id, &key.place);
+            let facts = Facts::of(&copy, pass, lane, &marker);
             if !pass.link.ledger.lock().confirm_listed(&key, &facts, began) {
                 news.insert(key.place, Box::new(facts));
             }

@@ -161,15 +161,11 @@ fn rehearse(pass: &Pass, place: &Place, installed: Option<&Crd>, spec: &Spec) {
         return;
     };
     let shown = |spec: &Spec| [("spec".to_owned(), json!(spec))].into_iter().collect();
-    notebook.changes.lock().push(PlannedWrite {
+    let effect = if installed.is_some() { Effect::Update } else { Effect::Create };
+    notebook.note(PlannedWrite {
         provider: pass.link.standing().name.clone(),
-        kind: Kind::of::<Crd>(),
-        place: place.clone(),
-        in_consumer: true,
-        effect: if installed.is_some() { Effect::Update } else { Effect::Create },
         before: installed.map(|crd| shown(&crd.spec)),
         after: Some(shown(spec)),
-        confidential: false,
-        stray: None,
+        ..PlannedWrite::local(effect, Kind::of::<Crd>(), place.clone())
     });
 }

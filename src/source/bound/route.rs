@@ -22,6 +22,8 @@ pub struct Peer {
     pub holds_copy: bool,
     /// This process has itself synced that copy.
     pub vouches: bool,
+    /// It has allowed us objects of this resource and namespace.
+    pub was_allowed: bool,
 }
 
 pub struct Question<'a> {
@@ -33,8 +35,8 @@ pub struct Question<'a> {
     pub admitted: bool,
     /// The object is older than this process's knowledge of the Binding.
     pub predates_us: bool,
-    /// It is too early to give up on a provider that has not answered.
-    pub patient: bool,
+    /// The Binding that has marked the object no longer exists.
+    pub abandoned: bool,
     pub peers: &'a [Peer],
 }
 
@@ -45,7 +47,7 @@ pub enum Route {
     Stays(usize),
     Goes(usize),
     /// It goes there once the other providers are known to have no copy of it.
-    Waits(usize),
+    Waits(usize, Problem),
     Nowhere(Problem),
     /// Another consumer or Binding has it, so it must not be written to.
     Taken(Problem),
@@ -54,7 +56,8 @@ pub enum Route {
 
 impl Question<'_> {
     pub fn route(&self) -> Route {
-        let marked_by = self.object.annotation(markers::BINDING).and_then(Owner::parse);
+        let marked_by =
+            self.object.annotation(markers::BINDING).and_then(Owner::parse).filter(|_| !self.abandoned);
         if let Some(other) = marked_by.as_ref().filter(|other| *other != self.owner) {
             return self.marked_by_another(other);
         }
@@ -76,7 +79,9 @@ impl Question<'_> {
             return Route::NotOurs;
         }
         match self.yield_to_rivals().unwrap_or_else(|| self.choose()) {
-            Route::Goes(index) if self.may_have_copy_elsewhere(index) => Route::Waits(index),
+            Route::Goes(index) => self
+                .may_have_copy(index)
+                .map_or(Route::Goes(index), |other| Route::Waits(index, unheard(other))),
             route => route,
         }
     }
@@ -190,24 +195,37 @@ impl Question<'_> {
     /// Whether a copy that a provider claims to have may be believed, for an object that has no marks.
     fn may_have_lived_on(&self, provider: &Standing) -> bool {
         self.predates_us
-            && (self.object.bears_our_writes() || self.named().is_none_or(|name| provider.is_called(name)))
+            && (self.object.has_our_status()
+                || self.object.annotation(markers::BINDING).is_some()
+                || self.named().is_none_or(|name| provider.is_called(name)))
     }
 
     /// `kubectl replace` wipes our marks. If that happened before we started, only a list shows the copy.
-    fn may_have_copy_elsewhere(&self, target: usize) -> bool {
-        let others = self
-            .peers
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| *index != target)
-            .map(|(_, peer)| &peer.standing);
-        let mut unknown =
-            others.filter(|other| other.id.is_some() && !other.surveyed && self.may_have_lived_on(other));
-        // A provider that is down holds up only an object that still shows our hand, as in its status.
-        unknown.any(|other| {
-            other.connection.as_ref().map_or(self.patient, Result::is_ok) || self.object.bears_our_writes()
-        })
+    fn may_have_copy(&self, target: usize) -> Option<&Standing> {
+        let others =
+            self.peers.iter().enumerate().filter(|(index, _)| *index != target).map(|(_, peer)| peer);
+        let mut possible = others
+            .filter(|peer| peer.was_allowed || peer.standing.is_connected())
+            .map(|peer| &*peer.standing);
+        possible.find(|other| other.id.is_some() && !other.surveyed && self.may_have_lived_on(other))
     }
+}
+
+/// Why an object waits for a provider that may have its copy.
+pub fn unheard(provider: &Standing) -> Problem {
+    let name = &provider.name;
+    if provider.failure().is_none() {
+        return Problem::new(
+            Reason::Progressing,
+            format!("it waits until {name} is known to have no copy of it"),
+        );
+    }
+    let message = format!(
+        "it may already have a copy on {name}, which cannot be reached, and waits for it. If the object is new, \
+         annotate it with {CLUSTER_ID} and its provider. If {name} is gone for good, take it out of the Binding \
+         and delete its Secret"
+    );
+    Problem::new(Reason::AmbiguousProvider, message)
 }
 
 fn waiting() -> Route {

@@ -1,6 +1,6 @@
 //! What becomes of one bound object on one link.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bindery_api::{
@@ -8,24 +8,21 @@ use bindery_api::{
     binding::DeletionPolicy,
     markers::{self, Owner},
 };
-use tokio::time::Instant;
 
 use super::{
-    Crd, Fit,
+    Crd, Fit, released,
     route::{Peer, Question, Route},
 };
 use crate::{
     cluster::{Kind, Meta, Place, Problem},
-    engine::{Desire, Intent, Key, Lane, Link, Origin, Pass, Removal, Rule, Sighting, Wanted},
+    decide::removal::{Cause, Evidence},
+    engine::{Desire, Intent, Key, Lane, Link, Origin, Pass, Role, Rule, Sighting, Subject, Wanted},
     source::{Claims, Scope},
 };
 
-/// How long, after a start, a provider that has not answered yet holds up objects that have no place.
-const PATIENCE: Duration = Duration::from_secs(3);
-
 pub struct BoundRule {
     pub scope: Arc<Scope>,
-    pub claims: Arc<Result<Claims, Problem>>,
+    pub claims: Arc<Claims>,
     pub fit: Fit,
 }
 
@@ -55,6 +52,7 @@ impl BoundRule {
                 standing: peer.standing(),
                 holds_copy: peer.holds_copy(key),
                 vouches: peer.vouches_for(key),
+                was_allowed: peer.may_have_written(&key.lane, &key.place.namespace),
             })
             .collect();
         let question = Question {
@@ -64,12 +62,14 @@ impl BoundRule {
             object,
             admitted: !lane.retiring && lane.admits(&object.namespace),
             predates_us: object.age() > self.scope.started.elapsed(),
-            patient: self.scope.started.elapsed() < PATIENCE,
+            abandoned: self
+                .former_owner(&config.owner, object)
+                .is_some_and(|other| other.consumer == config.owner.consumer),
             peers: &peers,
         };
         let route = question.route();
         let index = match route {
-            Route::Stays(index) | Route::Goes(index) | Route::Waits(index) => index,
+            Route::Stays(index) | Route::Goes(index) | Route::Waits(index, _) => index,
             _ if lane.retiring || !link.tends_unrouted() => return Duty::None,
             Route::Nowhere(problem) => return Duty::Explain { problem, ours: true },
             Route::Taken(problem) => return Duty::Explain { problem, ours: false },
@@ -78,12 +78,8 @@ impl BoundRule {
         let Some(target) = links.get(index) else { return Duty::None };
         let settled_here = matches!(route, Route::Stays(_));
         if std::ptr::eq(Arc::as_ptr(target), link) {
-            let waits = Problem::new(
-                Reason::Progressing,
-                "it waits until the other providers are known to have no copy of it",
-            );
             return match route {
-                Route::Waits(_) => Duty::Explain { problem: waits, ours: true },
+                Route::Waits(_, problem) => Duty::Explain { problem, ours: true },
                 _ => Duty::Serve { settled_here, warning: question.placement_changed(index) },
             };
         }
@@ -105,16 +101,11 @@ impl BoundRule {
             || object.deletion_policy() == Some(DeletionPolicy::Orphan)
     }
 
-    /// The source has vanished without our finalizer.
-    fn stray_removal(&self, pass: &Pass, lane: &Lane) -> Removal {
-        let deletes =
-            self.scope.unbind_removal() == Removal::Delete && !pass.link.standing().unreached_orphans;
-        match (deletes, lane.retiring) {
-            (true, true) => Removal::Delete,
-            (true, false) if pass.is_sweep() => Removal::Delete,
-            (false, true) => Removal::Release,
-            (_, false) => Removal::Report,
-        }
+    /// A copy that has no source here, or whose source lives on another provider.
+    fn stray(pass: &Pass, lane: &Lane) -> Intent {
+        Intent::Remove(Cause::Stray {
+            unbinding: lane.retiring || pass.link.standing().role == Role::Leaving,
+        })
     }
 
     fn serve(
@@ -128,9 +119,11 @@ impl BoundRule {
     ) -> Intent {
         let closing = self.scope.terms.closing.contains(&object.namespace);
         if object.deleting() || lane.retiring {
-            let deleted = object.deleting() || closing;
-            let removal = if deleted { Removal::Delete } else { self.scope.unbind_removal() };
-            return Intent::Remove(if self.is_orphaned(object) { Removal::Release } else { removal });
+            return Intent::Remove(if object.deleting() || closing {
+                Cause::Deleted
+            } else {
+                Cause::Unbound
+            });
         }
         if closing {
             return Intent::Hold(Problem::new(Reason::Progressing, "its namespace is being deleted"));
@@ -143,18 +136,27 @@ impl BoundRule {
         let Sighting::Whole(whole) = source else { return Intent::Unread };
         let mut wanted = Wanted::crossing(&lane.kind, object, whole.body.clone());
         wanted.warning = warning;
-        if let Ok(claims) = &*self.claims {
-            wanted.references = claims.references(&lane.id.resource, whole);
-            wanted.references.retain(|reference| pass.link.reaches(&reference.key));
-        }
+        wanted.references = self.claims.references(&lane.id.resource, whole);
+        wanted.references.retain(|reference| pass.link.reaches(&reference.key));
         Intent::Keep(wanted)
     }
 
-    /// `Orphan` frees an object from a consumer or a Binding that is not there to do it.
-    fn is_abandoned(&self, pass: &Pass, object: &Meta) -> bool {
-        object.annotation(markers::BINDING).and_then(Owner::parse).is_some_and(|other| {
-            other.consumer != pass.config.owner.consumer || !self.scope.neighbours.exists(&other.binding())
-        })
+    /// Who has marked the object, if that is another consumer, or a Binding that no longer exists.
+    fn former_owner(&self, us: &Owner, object: &Meta) -> Option<Owner> {
+        let other = Owner::parse(object.annotation(markers::BINDING)?).filter(|other| other != us)?;
+        (other.consumer != us.consumer || !self.scope.neighbours.exists(&other.binding())).then_some(other)
+    }
+
+    /// Where an object that is about to be placed belongs instead, if an unbind has left its copy there.
+    async fn earlier_place(&self, subject: Subject<'_>, object: &Meta) -> Option<Intent> {
+        let waited = self.scope.configured.elapsed();
+        if object.age() <= waited || object.annotation(markers::CLUSTER_ID).is_some() {
+            return None;
+        }
+        released::find(subject, object, waited)
+            .await
+            .transpose()
+            .map(|found| found.map_or_else(Intent::Hold, Intent::PlaceOn))
     }
 }
 
@@ -164,21 +166,17 @@ impl Rule for BoundRule {
         !matches!(self.duty(link, lane, key, source), Duty::None)
     }
 
-    async fn desire(
-        &self,
-        pass: &Pass,
-        lane: &Lane,
-        key: &Key,
-        source: &Sighting,
-        _: Instant,
-    ) -> Result<Desire, Problem> {
+    async fn desire(&self, subject: Subject<'_>) -> Result<Desire, Problem> {
+        let Subject { pass, lane, key, source, .. } = subject;
         let (Some(object), Some(mut origin)) = (source.meta(), Origin::of(source, lane.status)) else {
-            return Ok(match source {
-                Sighting::Absent if pass.has_provider() => Intent::Remove(self.stray_removal(pass, lane)),
-                Sighting::Absent => Intent::Ignore,
-                _ => Intent::Unread,
-            }
-            .into());
+            return Ok(match (source, pass.link.tombstone(key)) {
+                (Sighting::Absent, Some(last)) => {
+                    Desire { annotation: last.annotation, ..Intent::Remove(Cause::Deleted).into() }
+                }
+                (Sighting::Absent, None) if pass.has_provider() => Self::stray(pass, lane).into(),
+                (Sighting::Absent, None) => Intent::Ignore.into(),
+                _ => Intent::Unread.into(),
+            });
         };
         origin.orphaned = (object.deleting() || lane.retiring) && self.is_orphaned(object);
         let intent = match self.duty(&pass.link, lane, key, object) {
@@ -186,11 +184,15 @@ impl Rule for BoundRule {
                 origin.placed = object.has_finalizer(markers::SYNC_FINALIZER)
                     && object.label(markers::PLACED_ON) == Some(&pass.provider_id)
                     && object.annotation(markers::BINDING) == Some(&pass.config.owner.to_string());
-                self.serve(pass, lane, source, object, settled_here, warning)
+                let intent = self.serve(pass, lane, source, object, settled_here, warning);
+                let is_new = !settled_here && matches!(intent, Intent::Unread | Intent::Keep(_));
+                if is_new { Box::pin(self.earlier_place(subject, object)).await } else { None }
+                    .unwrap_or(intent)
             }
             Duty::Explain { problem, ours } => {
                 origin.annotates = ours;
-                origin.orphaned &= ours || self.is_abandoned(pass, object);
+                // `Orphan` frees an object from an owner that is not there to do it.
+                origin.orphaned &= ours || self.former_owner(&pass.config.owner, object).is_some();
                 Intent::Hold(problem)
             }
             Duty::HandOver(link) => {
@@ -200,35 +202,28 @@ impl Rule for BoundRule {
                 }
                 return Ok(Intent::Ignore.into());
             }
-            // Its source lives elsewhere, so this copy is nobody's. It is never deleted.
-            Duty::None if pass.link.holds_copy(key) => {
-                return Ok(
-                    Intent::Remove(if lane.retiring { Removal::Release } else { Removal::Report }).into()
-                );
-            }
+            Duty::None if pass.link.holds_copy(key) => return Ok(Self::stray(pass, lane).into()),
             Duty::None => return Ok(Intent::Ignore.into()),
         };
-        Ok(Desire { intent, origin: Some(origin) })
+        Ok(Desire { intent, origin: Some(origin), annotation: object.deletion_policy() })
     }
 
-    /// Deleting a CRD deletes its objects, and that must not cost their copies.
-    async fn confirm(
-        &self,
-        pass: &Pass,
-        lane: &Lane,
-        _: &Key,
-        _: &Sighting,
-        since: Instant,
-    ) -> Result<Removal, Problem> {
-        let name = &lane.id.resource;
-        let read = async {
-            pass.config
-                .home
-                .get_meta(&Kind::of::<Crd>(), &Place::global(name))
-                .await
-                .map(|crd| crd.is_some_and(|crd| !crd.deleting()))
-        };
-        let stands = Result::clone(&*pass.reading(name, since, read).await)?;
-        Ok(if stands { Removal::Delete } else { Removal::Report })
+    async fn evidence(&self, subject: Subject<'_>, cause: Cause) -> Result<Evidence, Problem> {
+        let Subject { pass, lane, source, since, .. } = subject;
+        if let Cause::Stray { unbinding } = cause {
+            // An object that `Orphan` let go during an outage looks just the same.
+            let vanished = matches!(source, Sighting::Absent) && !pass.link.standing().unreached_orphans;
+            if !vanished || !unbinding && !pass.is_sweep() {
+                return Ok(Evidence::Unexplained);
+            }
+        }
+        // Deleting a CRD deletes its objects, and that must not cost their copies.
+        let (kind, crd) = (Kind::of::<Crd>(), Place::global(&lane.id.resource));
+        let crd = pass.reading(&crd.name, since, pass.config.home.get_meta(&kind, &crd)).await;
+        let stands = Result::as_ref(&crd)
+            .map_err(crate::cluster::Error::problem)?
+            .as_ref()
+            .is_some_and(|crd| !crd.deleting());
+        Ok(if stands { Evidence::Clear } else { Evidence::Unexplained })
     }
 }

@@ -1,9 +1,6 @@
 //! What never crosses, whatever a claim says.
 
-use bindery_api::{
-    markers::{self, CopyMarker},
-    status::Flow,
-};
+use bindery_api::{markers::CopyMarker, status::Flow};
 use serde_json::Value;
 
 use crate::{
@@ -13,7 +10,7 @@ use crate::{
 
 /// The marker of an object that a claim has imported.
 pub fn import_marker(object: &Meta) -> Option<CopyMarker> {
-    let marker = CopyMarker::parse(object.annotation(markers::COPY)?)?;
+    let marker = object.copy_marker()?;
     (marker.provider.is_some() && object.place() == (&marker.copy).into()).then_some(marker)
 }
 

@@ -1,14 +1,11 @@
 //! Which objects the claims of a spec pick.
 
-use std::{
-    collections::BTreeSet,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use bindery_api::{
     BindingSpec, Reason,
-    binding::{Direction, PermissionClaim},
+    binding::{ClaimReference, Direction, PermissionClaim},
+    markers::short_hash,
     status::Flow,
 };
 use kube::core::Selector;
@@ -31,26 +28,53 @@ pub struct Claims {
     namespace: String,
 }
 
+/// In the record on a copy, stands for any claim that lists its name.
+pub const BY_NAME: &str = "name";
+
 #[derive(Clone)]
 pub struct Claim {
-    /// Tells apart claims that pick one object, and let different keys cross.
-    pub fingerprint: u64,
     pub lane: Arc<LaneId>,
     pub kind: Kind,
     pub names: BTreeSet<String>,
-    pub selector: Option<Selector>,
-    /// The bound resource, the path, and the suffix.
-    pub paths: Vec<(String, Path, String)>,
+    /// With what stands for it in the record on a copy.
+    pub selector: Option<(Selector, String)>,
+    pub paths: Vec<ReferencePath>,
     pub keys: Vec<String>,
 }
 
+#[derive(Clone)]
+pub struct ReferencePath {
+    pub resource: String,
+    path: Path,
+    suffix: String,
+    /// A digest of the three, which is stored on copies.
+    pub id: u64,
+}
+
+pub fn unbound_reference(resource: &str) -> Problem {
+    let message = format!(
+        "a reference names {resource}, which the Binding does not bind; correct it, bind it, or remove the reference"
+    );
+    Problem::new(Reason::InvalidClaim, message)
+}
+
 impl Claims {
-    pub fn new(spec: &BindingSpec, namespace: &str) -> Result<Self, Problem> {
-        let compile = |(index, claim)| {
-            Claim::new(claim).map_err(|problem| problem.about(format!("permissionClaims[{index}]")))
+    pub(in crate::source) fn validate(spec: &BindingSpec) -> Result<(), Problem> {
+        let may_bind = |resource: &str| {
+            spec.resource_selector.is_some() || spec.resources.iter().any(|bound| bound.name == resource)
         };
-        let all = spec.permission_claims.iter().enumerate().map(compile).collect::<Result<_, _>>()?;
-        Ok(Self { all, namespace: namespace.to_owned() })
+        spec.permission_claims.iter().enumerate().try_for_each(|(index, claim)| {
+            let unbound = claim.references.iter().find(|reference| !may_bind(&reference.resource));
+            let checked = unbound
+                .map_or_else(|| Claim::new(claim).map(drop), |path| Err(unbound_reference(&path.resource)));
+            checked.map_err(|problem| problem.about(format!("permissionClaims[{index}]")))
+        })
+    }
+
+    /// The claims that can be read. Only a Binding that is being deleted runs with any other.
+    pub fn readable(spec: &BindingSpec, namespace: &str) -> Self {
+        let all = spec.permission_claims.iter().filter_map(|claim| Claim::new(claim).ok()).collect();
+        Self { all, namespace: namespace.to_owned() }
     }
 
     /// What one bound object refers to, in a stable order.
@@ -58,9 +82,9 @@ impl Claims {
         let namespace =
             if object.metadata.namespace.is_empty() { &self.namespace } else { &object.metadata.namespace };
         let references = self.all.iter().flat_map(|claim| {
-            claim.names_in(resource, object).into_iter().map(|name| Reference {
+            claim.names_in(resource, object).into_iter().map(|(name, path)| Reference {
                 key: Key { lane: claim.lane.clone(), place: Place::new(namespace, name) },
-                claim: claim.fingerprint,
+                claim: path,
             })
         });
         references.collect::<BTreeSet<_>>().into_iter().collect()
@@ -68,32 +92,45 @@ impl Claims {
 
     pub(in crate::source) fn read_status_of(&self, resource: &str) -> bool {
         let imports = self.all.iter().filter(|claim| claim.lane.flow == Flow::Import);
-        imports.flat_map(|claim| &claim.paths).any(|(of, path, _)| of == resource && path.may_read(".status"))
+        imports
+            .flat_map(|claim| &claim.paths)
+            .any(|path| path.resource == resource && path.path.may_read(".status"))
+    }
+}
+
+impl ReferencePath {
+    fn new(ClaimReference { resource, json_path, suffix }: &ClaimReference) -> Result<Self, Problem> {
+        let path = Path::parse(json_path)
+            .map_err(|error| Problem::new(Reason::InvalidClaim, format!("jsonPath {json_path}: {error}")))?;
+        let id = u64::from_str_radix(&short_hash(format!("{resource}\n{json_path}\n{suffix}"), 10), 16)
+            .unwrap_or_default();
+        Ok(Self { resource: resource.clone(), path, suffix: suffix.clone(), id })
+    }
+
+    /// What stands for it in the record on a copy.
+    pub fn mark(&self) -> String {
+        format!("reference:{:010x}", self.id)
     }
 }
 
 impl Claim {
     fn new(claim: &PermissionClaim) -> Result<Self, Problem> {
-        let invalid = |message: String| Problem::new(Reason::InvalidClaim, message);
         let kind = Kind::from(claim.resource);
-        let paths = claim.references.iter().map(|reference| {
-            let path = Path::parse(&reference.json_path)
-                .map_err(|error| invalid(format!("jsonPath {}: {error}", reference.json_path)))?;
-            Ok((reference.resource.clone(), path, reference.suffix.clone()))
+        let selector = claim.selector.as_ref().map(|labels| {
+            let parsed = selector("selector", labels)
+                .map_err(|problem| Problem::new(Reason::InvalidClaim, problem.message))?;
+            let mark = format!("selector:{}", short_hash(serde_json::json!(labels).to_string(), 10));
+            Ok::<_, Problem>((parsed, mark))
         });
-        let mut hasher = DefaultHasher::new();
-        serde_json::json!(claim).hash(&mut hasher);
-        let labels = claim.selector.as_ref().map(|labels| selector("selector", labels)).transpose();
         Ok(Self {
-            fingerprint: hasher.finish(),
             lane: LaneId::new(
                 if claim.direction == Direction::ToProvider { Flow::Export } else { Flow::Import },
                 &kind,
             ),
             kind,
             names: claim.names.iter().cloned().collect(),
-            selector: labels.map_err(|problem| invalid(problem.message))?,
-            paths: paths.collect::<Result<_, Problem>>()?,
+            selector: selector.transpose()?,
+            paths: claim.references.iter().map(ReferencePath::new).collect::<Result<_, _>>()?,
             keys: claim.keys.clone(),
         })
     }
@@ -104,11 +141,11 @@ impl Claim {
     }
 
     pub fn reads(&self, resource: &str) -> bool {
-        self.paths.iter().any(|(of, ..)| of == resource)
+        self.paths.iter().any(|path| path.resource == resource)
     }
 
-    /// The names that this claim finds in one bound object.
-    pub fn names_in(&self, resource: &str, object: &Object) -> Vec<String> {
+    /// The names that this claim finds in one bound object, each with the ID of its path.
+    pub fn names_in(&self, resource: &str, object: &Object) -> Vec<(String, u64)> {
         if !self.reads(resource) {
             return Vec::new();
         }
@@ -118,11 +155,12 @@ impl Claim {
             root.remove("status");
         }
         let root = Value::Object(root);
-        let names = self.paths.iter().filter(|(of, ..)| of == resource).flat_map(|(_, path, suffix)| {
+        let paths = self.paths.iter().filter(|path| path.resource == resource);
+        let names = paths.flat_map(|ReferencePath { path, suffix, id, .. }| {
             let found = path.strings(&root).into_iter().filter(|name| !name.is_empty());
-            found.take(MOST_NAMES_PER_PATH).map(move |name| format!("{name}{suffix}"))
+            found.take(MOST_NAMES_PER_PATH).map(move |name| (format!("{name}{suffix}"), *id))
         });
-        names.filter(|name| is_object_name(name)).collect()
+        names.filter(|(name, _)| is_object_name(name)).collect()
     }
 }
 

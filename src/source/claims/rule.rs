@@ -1,20 +1,21 @@
 //! What becomes of one claimed object on one link.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use bindery_api::{Reason, binding::DeletionPolicy, markers, status::Flow};
 use kube::core::SelectorExt;
 use serde_json::{Map, Value};
-use tokio::time::Instant;
 
-use super::{guard, picks::Claim};
+use super::{
+    guard,
+    picks::{BY_NAME, Claim, ReferencePath},
+    referrers::{self, Referrers},
+};
 use crate::{
-    cluster::{Feed, Meta, Object, Problem},
-    engine::{Desire, Effect, Intent, Key, Lane, Link, Pass, Removal, Role, Rule, Sighting, Walk, Wanted},
+    cluster::{Meta, Object, Place, Problem},
+    decide::removal::{Cause, Evidence},
+    engine::{Desire, Intent, Key, Lane, Link, Pass, Rule, Sighting, Subject, Wanted},
     source::Scope,
 };
 
@@ -26,21 +27,27 @@ pub struct ClaimRule {
     pub covered: BTreeSet<String>,
 }
 
-/// The names that copies on the provider refer to, each with whether one of those copies is still ours.
-type Referred = HashMap<String, bool>;
-
 impl ClaimRule {
-    fn names(&self, claim: &Claim, key: &Key) -> bool {
-        self.covered.contains(&key.place.namespace) && claim.names.contains(&key.place.name)
+    /// The ways in which a claim picks an object with these labels, as the record on its copy has them.
+    fn picks(&self, claim: &Claim, link: &Link, key: &Key, object: &Meta) -> Vec<String> {
+        let covered = self.covered.contains(&key.place.namespace);
+        let named = (covered && claim.names.contains(&key.place.name)).then(|| BY_NAME.to_owned());
+        let selected =
+            claim.selector.iter().filter(|(selector, _)| covered && selector.matches(&object.labels));
+        let referenced = claim.paths.iter().filter(|path| link.is_referenced(key, path.id));
+        named
+            .into_iter()
+            .chain(selected.map(|(_, mark)| mark.clone()))
+            .chain(referenced.map(ReferencePath::mark))
+            .collect()
     }
 
-    fn selects(&self, claim: &Claim, key: &Key, source: &Meta) -> bool {
-        self.covered.contains(&key.place.namespace)
-            && claim.selector.as_ref().is_some_and(|selector| selector.matches(&source.labels))
+    fn is_picked(&self, link: &Link, key: &Key, object: &Meta) -> bool {
+        self.claims.iter().any(|claim| !self.picks(claim, link, key, object).is_empty())
     }
 
     fn is_referenced(&self, link: &Link, key: &Key) -> bool {
-        self.claims.iter().any(|claim| link.is_referenced(key, claim.fingerprint))
+        self.claims.iter().flat_map(|claim| &claim.paths).any(|path| link.is_referenced(key, path.id))
     }
 
     /// Whether a copy outside the covered namespaces must stay: the spec wants it where the Binding may no
@@ -53,52 +60,36 @@ impl ClaimRule {
             && (denied || terms.covered.contains(namespace) || link.may_serve_objects_in(namespace))
     }
 
-    /// What becomes of a copy that is not wanted. With the resource that it served, it is unbound.
-    fn removal(&self, pass: &Pass) -> Removal {
-        let recorded = pass.link.inventory(Flow::Bound);
-        let retires = |lane: &Arc<Lane>| {
-            lane.retiring && recorded.iter().any(|entry| entry.resource() == lane.id.resource)
+    /// Whether the spec still has all that picked a copy, by the record on it. So if nothing picks it now, it is
+    /// the objects that have changed. A name never stops picking by itself.
+    fn is_record_unchanged(&self, pass: &Pass, key: &Key, copy: &Meta) -> bool {
+        let lanes = pass.link.lanes();
+        let is_bound = |path: &&ReferencePath| {
+            let mut bound = lanes.iter().filter(|lane| lane.flow() == Flow::Bound);
+            bound.any(|lane| lane.id.resource == path.resource && (!lane.retiring || pass.config.unbinding))
         };
-        if self.scope.terms.unbinding || pass.link.lanes().iter().any(retires) {
-            self.scope.unbind_removal()
-        } else if matches!(pass.link.standing().role, Role::Leaving(_))
-            && self.scope.terms.spec.deletion_policy == DeletionPolicy::Orphan
-        {
-            Removal::Release
-        } else {
-            Removal::Delete
-        }
+        let selectors = self.claims.iter().filter_map(|claim| Some(claim.selector.as_ref()?.1.clone()));
+        let selectors = selectors.filter(|_| self.covered.contains(&key.place.namespace));
+        let paths =
+            self.claims.iter().flat_map(|claim| &claim.paths).filter(is_bound).map(ReferencePath::mark);
+        let current: BTreeSet<_> = selectors.chain(paths).collect();
+        copy.annotation(markers::CLAIMED_BY)
+            .is_some_and(|record| record.split(',').all(|mark| current.contains(mark)))
     }
 
-    /// What is still wanted is released. What only objects that were deleted with the Binding wanted is not.
-    fn at_protected_unbind(&self, key: &Key, source: &Sighting) -> Intent {
-        let picks = |claim: &Claim, source: &Meta| {
-            claim.names.contains(&key.place.name)
-                || claim.selector.as_ref().is_some_and(|selector| selector.matches(&source.labels))
-        };
-        match source {
-            Sighting::Unread | Sighting::Glimpse(_) => Intent::Unread,
-            // The claims may be unreadable, and then nothing is known to be unwanted.
-            _ if self.claims.is_empty() => Intent::Remove(Removal::Release),
-            Sighting::Whole(source) if self.claims.iter().any(|claim| picks(claim, &source.metadata)) => {
-                Intent::Remove(Removal::Release)
-            }
-            Sighting::Whole(_) | Sighting::Absent => Intent::Remove(Removal::Delete),
-        }
-    }
-
-    fn judge(&self, pass: &Pass, lane: &Lane, key: &Key, source: &Object) -> Intent {
+    fn judge(&self, Subject { pass, lane, key, .. }: Subject<'_>, source: &Object) -> Intent {
         let meta = &source.metadata;
-        let asks = |claim: &Claim| self.names(claim, key) || pass.link.is_referenced(key, claim.fingerprint);
-        let picking: Vec<_> =
-            self.claims.iter().filter(|claim| asks(claim) || self.selects(claim, key, meta)).collect();
-        let orphaned = meta.deletion_policy() == Some(DeletionPolicy::Orphan);
-        let unwanted = || Intent::Remove(if orphaned { Removal::Release } else { self.removal(pass) });
-        if picking.is_empty() {
-            return unwanted();
+        let picking = self.claims.iter().map(|claim| (claim, self.picks(claim, &pass.link, key, meta)));
+        let (claims, marks): (Vec<_>, Vec<_>) = picking.filter(|(_, marks)| !marks.is_empty()).unzip();
+        let marks: BTreeSet<_> = marks.into_iter().flatten().collect();
+        if marks.is_empty() {
+            return Intent::Unwanted;
         }
-        let (asked, named) =
-            (picking.iter().any(|claim| asks(claim)), picking.iter().any(|claim| self.names(claim, key)));
+        if is_round_trip(pass, lane, key, meta) {
+            return Intent::Remove(Cause::Unbound);
+        }
+        let named = marks.contains(BY_NAME);
+        let asked = named || self.is_referenced(&pass.link, key);
         let importer = guard::import_marker(meta)
             .filter(|_| lane.flow() == Flow::Export && meta.label(markers::OWNER).is_some());
         if let Some(importer) =
@@ -111,137 +102,115 @@ impl ClaimRule {
                 Reason::ClaimRefused,
                 format!("it does not cross, since it is {what}; claim something else"),
             )),
-            Some(_) => unwanted(),
+            Some(_) => Intent::Remove(Cause::Unbound),
             None => {
                 let crosses = |name: &String| {
-                    picking.iter().any(|claim| claim.keys.is_empty() || claim.keys.contains(name))
+                    claims.iter().any(|claim| claim.keys.is_empty() || claim.keys.contains(name))
                 };
-                let mut wanted = Wanted::crossing(&lane.kind, meta, with_keys(source.body.clone(), crosses));
+                let wanted = Wanted::crossing(&lane.kind, meta, with_keys(source.body.clone(), crosses));
+                let record = marks.into_iter().collect::<Vec<_>>().join(",");
                 // An immutable source is changed by replacing it.
-                wanted.force = true;
-                Intent::Keep(wanted)
+                Intent::Keep(Wanted { force: true, ..wanted.annotated(markers::CLAIMED_BY, &record) })
             }
         }
     }
 
-    /// Lists the copies on the provider that may refer to objects of one namespace.
-    async fn referred(&self, pass: &Pass, namespace: &str) -> Result<Referred, Problem> {
-        let (config, mut referred) = (&pass.config, Referred::new());
-        for lane in pass
-            .link
-            .lanes()
-            .iter()
-            .filter(|lane| lane.flow() == Flow::Bound && (!lane.dormant || pass.link.has_keys(lane)))
-        {
-            let near = if lane.kind.namespaced { namespace } else { "" };
-            let applies =
-                if lane.kind.namespaced { lane.reaches(near) } else { namespace == config.owner.namespace };
-            if !applies || !self.claims.iter().any(|claim| claim.reads(&lane.id.resource)) {
-                continue;
-            }
-            let mut walk =
-                Walk::single(pass.provider()?, Feed::new(&lane.kind, &lane.provider_namespace(config, near)));
-            while let Some(mut copy) = walk.next().await {
-                let Some(key) = lane
-                    .key_of_copy(config, &pass.lineage, &copy.metadata)
-                    .filter(|key| key.place.namespace == near)
-                else {
-                    continue;
-                };
-                let ours = match (pass.link.pretended_removal(&key), copy.metadata.label(markers::OWNER)) {
-                    (Some(Effect::Release), _) | (None, None) => false,
-                    (None, Some(label)) if label == config.label => true,
-                    _ => continue,
-                };
-                (copy.metadata.namespace, copy.metadata.name) = (key.place.namespace, key.place.name);
-                for name in self.claims.iter().flat_map(|claim| claim.names_in(&lane.id.resource, &copy)) {
-                    *referred.entry(name).or_default() |= ours;
-                }
-            }
-            walk.failure.map_or(Ok(()), Err)?;
-        }
-        Ok(referred)
+    fn referrers<'a>(&'a self, subject: Subject<'a>) -> Referrers<'a> {
+        Referrers { pass: subject.pass, claims: &self.claims, namespace: &subject.key.place.namespace }
     }
+}
 
-    /// Whether every resource that these claims read has a lane, or has never had a copy.
-    fn sees_all_referrers(&self, link: &Link) -> bool {
-        let lanes = link.lanes();
-        let mut read = link
-            .inventory(Flow::Bound)
-            .into_iter()
-            .map(|entry| entry.resource())
-            .filter(|resource| self.claims.iter().any(|claim| claim.reads(resource)));
-        read.all(|resource| {
-            lanes.iter().any(|lane| lane.flow() == Flow::Bound && lane.id.resource == resource)
-        })
-    }
+/// Whether a source is itself the copy of the object that its own copy would replace.
+fn is_round_trip(pass: &Pass, lane: &Lane, key: &Key, source: &Meta) -> bool {
+    let there = lane.marker(&pass.config, &pass.provider_id, &key.place);
+    source.copy_marker().is_some_and(|back| {
+        let came_from_there = match lane.flow() {
+            Flow::Export => pass.link.standing().is_origin_of(source),
+            _ => back.provider.is_none() && !back.manifest && Place::from(&back.copy) == source.place(),
+        };
+        came_from_there && back.consumer == there.consumer && back.source == there.copy
+    })
+}
+
+/// What tells the readings of one kind of claim in one namespace from the others.
+fn reading_name(side: &str, Subject { lane, key, .. }: Subject<'_>) -> String {
+    format!("{side} {:?} {} {}", lane.flow(), lane.id.resource, key.place.namespace)
 }
 
 #[async_trait]
 impl Rule for ClaimRule {
     fn concerns(&self, link: &Link, lane: &Lane, key: &Key, source: &Meta) -> bool {
-        let picks = |claim: &Claim| self.names(claim, key) || self.selects(claim, key, source);
-        !lane.retiring && (self.claims.iter().any(picks) || self.is_referenced(link, key))
+        !lane.retiring && self.is_picked(link, key, source)
     }
 
-    async fn desire(
-        &self,
-        pass: &Pass,
-        lane: &Lane,
-        key: &Key,
-        source: &Sighting,
-        _: Instant,
-    ) -> Result<Desire, Problem> {
+    async fn desire(&self, subject: Subject<'_>) -> Result<Desire, Problem> {
+        let Subject { pass, lane, key, source, .. } = subject;
         let closing = self.scope.terms.closing.contains(&key.place.namespace);
+        // The other policies do the same with all that is left, so they need not wait for any read.
+        let unbound = self.claims.is_empty() || pass.config.deletion_policy != DeletionPolicy::Protect;
+        let outside = !self.covered.contains(&key.place.namespace) && !self.is_referenced(&pass.link, key);
         let intent = match source {
             // The copy goes with its namespace.
             _ if closing && lane.flow() == Flow::Import => Intent::Ignore,
-            _ if closing && self.scope.terms.spec.deletion_policy == DeletionPolicy::Orphan => {
-                Intent::Remove(Removal::Release)
-            }
-            _ if closing => Intent::Remove(Removal::Delete),
-            _ if self.scope.terms.unbinding
-                && self.scope.terms.spec.deletion_policy == DeletionPolicy::Protect =>
-            {
-                self.at_protected_unbind(key, source)
-            }
-            _ if lane.retiring => Intent::Remove(self.removal(pass)),
-            _ if !self.covered.contains(&key.place.namespace) && !self.is_referenced(&pass.link, key) => {
-                Intent::Remove(if self.may_still_serve(&pass.link, key) {
-                    Removal::Spare
-                } else {
-                    self.removal(pass)
-                })
-            }
+            _ if closing => Intent::Remove(Cause::Deleted),
+            _ if lane.retiring && unbound => Intent::Remove(Cause::Unbound),
+            _ if outside && !lane.retiring && self.may_still_serve(&pass.link, key) => Intent::Spare,
+            _ if outside && !lane.retiring && !lane.admits(&key.place.namespace) => Intent::Unwanted,
             Sighting::Unread | Sighting::Glimpse(_) => Intent::Unread,
-            Sighting::Absent => Intent::Remove(Removal::Delete),
-            Sighting::Whole(object) => self.judge(pass, lane, key, object),
+            Sighting::Whole(object) if !lane.retiring => self.judge(subject, object),
+            Sighting::Whole(_) | Sighting::Absent => Intent::Unwanted,
         };
-        Ok(intent.into())
+        Ok(Desire { annotation: source.meta().and_then(Meta::deletion_policy), ..intent.into() })
     }
 
-    /// The ledger's references are bookkeeping, and know nothing of strays. The provider's copies decide.
-    async fn confirm(
-        &self,
-        pass: &Pass,
-        lane: &Lane,
-        key: &Key,
-        source: &Sighting,
-        since: Instant,
-    ) -> Result<Removal, Problem> {
-        let namespace = &key.place.namespace;
-        if self.is_referenced(&pass.link, key) && !lane.retiring && !pass.config.tears_down(namespace) {
-            return Ok(if matches!(source, Sighting::Absent) { Removal::Delete } else { Removal::Spare });
+    async fn cause(&self, subject: Subject<'_>, copy: &Meta) -> Result<Option<Cause>, Problem> {
+        let Subject { pass, lane, key, source, since } = subject;
+        // A cluster that has replaced the one that an import came from may only not have it yet.
+        if matches!(source, Sighting::Absent) && pass.replaced_origin(copy).is_none() {
+            return Ok(Some(Cause::Unclaimed));
         }
-        if !self.sees_all_referrers(&pass.link) {
-            return Ok(Removal::Spare);
+        let still_wanted = lane.retiring.then_some(Cause::Unbound);
+        let picked = self.is_picked(&pass.link, key, source.meta().unwrap_or(copy));
+        if picked || !referrers::are_all_visible(&pass.link, &self.claims) {
+            return Ok(still_wanted);
         }
-        let reading = format!("{:?} {} {namespace}", lane.flow(), lane.id.resource);
-        let referred = pass.reading(&reading, since, self.referred(pass, namespace)).await;
+        if !self.is_record_unchanged(pass, key, copy) && pass.replaced_origin(copy).is_none() {
+            return Ok(Some(Cause::Unbound));
+        }
+        let referrers = self.referrers(subject);
+        match &*pass.reading(&reading_name("consumer", subject), since, referrers.in_consumer()).await {
+            Err(problem) if problem.may_pass() => Err(problem.clone()),
+            Ok(names) if !names.contains(&key.place.name) => {
+                Ok(Some(if self.is_record_unchanged(pass, key, copy) {
+                    Cause::Unclaimed
+                } else {
+                    Cause::Unbound
+                }))
+            }
+            Ok(_) | Err(_) => Ok(still_wanted),
+        }
+    }
+
+    async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence, Problem> {
+        let Subject { pass, lane, key, source, since } = subject;
+        if self.is_referenced(&pass.link, key)
+            && !lane.retiring
+            && !pass.config.tears_down(&key.place.namespace)
+        {
+            return Ok(if matches!(source, Sighting::Absent) { Evidence::Clear } else { Evidence::InUse });
+        }
+        let inherited = |peer: &Arc<Link>| peer.standing().former_ids.contains(&pass.provider_id);
+        let has_heir = lane.flow() == Flow::Import
+            && pass.link.peers().iter().any(|peer| inherited(peer) && self.is_referenced(peer, key));
+        if has_heir || !referrers::are_all_visible(&pass.link, &self.claims) {
+            return Ok(Evidence::InUse);
+        }
+        let referrers = self.referrers(subject);
+        let referred = pass.reading(&reading_name("provider", subject), since, referrers.on_provider()).await;
         Ok(match Result::as_ref(&referred).map_err(Problem::clone)?.get(&key.place.name) {
-            Some(true) => Removal::Spare,
-            Some(false) if lane.flow() == Flow::Export || self.scope.terms.unbinding => Removal::Release,
-            _ => Removal::Delete,
+            Some(true) => Evidence::InUse,
+            Some(false) if lane.flow() == Flow::Export || lane.retiring => Evidence::UsedByReleased,
+            _ => Evidence::Clear,
         })
     }
 }

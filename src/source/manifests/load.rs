@@ -1,8 +1,16 @@
 //! Reading all of a Binding's manifests. One bad source spoils the whole, so that nothing is pruned by mistake.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
 
-use bindery_api::{Reason, binding::ManifestSource};
+use bindery_api::{
+    Reason,
+    binding::{ManifestSource, Mapping},
+    markers::Owner,
+};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
@@ -60,32 +68,42 @@ impl Manifest {
         }
     }
 
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.object.get("metadata")?["annotations"][name].as_str()
+    }
+
     pub fn place(&self, kind: &Kind) -> Place {
         Place::new(if kind.namespaced { &self.namespace } else { "" }, &self.name)
     }
 }
 
-/// Manifests by group, kind and name.
 #[derive(Default)]
-pub struct ManifestSet(BTreeMap<(String, String), BTreeMap<String, Vec<Manifest>>>);
+pub struct ManifestSet {
+    /// By group, kind and name.
+    manifests: BTreeMap<(String, String), BTreeMap<String, Vec<Manifest>>>,
+    /// Of the sources, for this process to tell when they change.
+    pub digest: u64,
+}
 
 impl ManifestSet {
     pub fn add(&mut self, manifest: Manifest) {
-        let of_kind = self.0.entry((manifest.group.clone(), manifest.kind.clone())).or_default();
+        let of_kind = self.manifests.entry((manifest.group.clone(), manifest.kind.clone())).or_default();
         of_kind.entry(manifest.name.clone()).or_default().push(manifest);
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Manifest> {
-        self.0.values().flat_map(BTreeMap::values).flatten()
+        self.manifests.values().flat_map(BTreeMap::values).flatten()
     }
 
     pub fn of_kind(&self, group: &str, kind: &str) -> impl Iterator<Item = &Manifest> {
-        self.0.get(&(group.into(), kind.into())).into_iter().flat_map(BTreeMap::values).flatten()
+        self.manifests.get(&(group.into(), kind.into())).into_iter().flat_map(BTreeMap::values).flatten()
     }
 
     pub fn find(&self, kind: &Kind, place: &Place) -> Result<Option<&Manifest>, Problem> {
-        let named =
-            self.0.get(&(kind.group.clone(), kind.name.clone())).and_then(|of_kind| of_kind.get(&place.name));
+        let named = self
+            .manifests
+            .get(&(kind.group.clone(), kind.name.clone()))
+            .and_then(|of_kind| of_kind.get(&place.name));
         let mut found = named
             .into_iter()
             .flatten()
@@ -128,17 +146,25 @@ impl Supply {
         match self {
             Self::Given(set) => Ok(set.clone()),
             Self::Sources(sources) => {
-                Result::clone(&*pass.reading("manifests", since, read_all(pass, sources)).await)
+                let config = &pass.config;
+                let read = read_all(&config.account, &config.owner, &config.mapping, sources);
+                Result::clone(&*pass.reading("manifests", since, read).await)
             }
         }
     }
 }
 
-async fn read_all(pass: &Pass, sources: &[ManifestSource]) -> Result<Arc<ManifestSet>, Problem> {
-    let (config, mut set) = (&pass.config, ManifestSet::default());
-    let default_namespace = config.mapping.map_namespace(&config.owner.consumer, &config.owner.namespace);
+pub async fn read_all(
+    account: &Session,
+    owner: &Owner,
+    mapping: &Mapping,
+    sources: &[ManifestSource],
+) -> Result<Arc<ManifestSet>, Problem> {
+    let (mut set, mut hasher) = (ManifestSet::default(), DefaultHasher::new());
+    let default_namespace = mapping.map_namespace(&owner.consumer, &owner.namespace);
     for source in sources {
-        let (title, keys) = read(&config.account, &config.owner.namespace, source).await?;
+        let (title, keys) = read(account, &owner.namespace, source).await?;
+        (&title, &keys).hash(&mut hasher);
         let mut empty = true;
         for (key, bytes) in keys {
             let at = |line: Option<u64>| {
@@ -163,7 +189,7 @@ async fn read_all(pass: &Pass, sources: &[ManifestSource]) -> Result<Arc<Manifes
             )));
         }
     }
-    Ok(Arc::new(set))
+    Ok(Arc::new(ManifestSet { digest: hasher.finish(), ..set }))
 }
 
 /// What to call a source, and its keys.

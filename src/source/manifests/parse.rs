@@ -5,7 +5,10 @@ mod tests;
 
 use serde_json::{Map, Value};
 
-use crate::cluster::text::{self, Parsed, SyntaxError};
+use crate::cluster::{
+    text::{self, Parsed, SyntaxError},
+    tidy,
+};
 
 /// The largest file: four times what a ConfigMap or Secret holds.
 const MAX_BYTES: usize = 4 << 20;
@@ -17,6 +20,26 @@ const MAX_EXPANSION: usize = 48 << 20;
 /// The longest name. Most kinds stop at 253 characters; RBAC's set no limit, but a URL has one.
 const MAX_SEGMENT: usize = 1024;
 
+/// All that Kubernetes knows or once knew, since an object that was read from a cluster has them.
+const METADATA_FIELDS: [&str; 16] = [
+    "annotations",
+    "clusterName",
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "generation",
+    "labels",
+    "managedFields",
+    "name",
+    "namespace",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
 /// One object. Its `apiVersion`, `kind` and `metadata.name` are strings that are safe in a URL path, and
 /// so is `metadata.namespace` if present. Labels and annotations, if present, are maps of strings.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +49,7 @@ pub struct Document {
     pub object: Map<String, Value>,
 }
 
-/// Why a file is refused. The file may be a Secret, so the message never quotes it.
+/// Why a file is refused. The file may be a Secret, so the message quotes no value.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ParseError {
     pub line: Option<u64>,
@@ -62,7 +85,12 @@ fn at(line: u64) -> impl Fn(String) -> ParseError {
 
 /// For kubectl, whatever has `items` is a list, whatever its kind.
 fn unpack(parsed: Parsed, found: &mut Vec<Document>) -> Result<(), ParseError> {
-    let Parsed { line, value, item_lines } = parsed;
+    let Parsed { line, value, item_lines, repeated_key } = parsed;
+    // kubectl lets the later value win. Here that would prune the object that the earlier one belongs to.
+    if let Some(line) = repeated_key {
+        let message = "this key appears twice in one object; if another object starts here, put a line with `---` before it";
+        return Err(at(line)(message.to_owned()));
+    }
     let mut object = mapping(value).map_err(at(line))?;
     let items = match object.remove("items") {
         None => {
@@ -120,6 +148,16 @@ fn type_of(object: &Map<String, Value>) -> Result<(&str, &str), String> {
 fn check_metadata(metadata: &mut Map<String, Value>) -> Result<(), String> {
     if metadata.contains_key("generateName") && !metadata.contains_key("name") {
         return Err("an object with generateName cannot be applied; give it a metadata.name".to_owned());
+    }
+    // Such as `namspace`, which would move the object to the default namespace.
+    if let Some((field, value)) =
+        metadata.iter().find(|(field, _)| !METADATA_FIELDS.contains(&field.as_str()))
+    {
+        // A key without a value may be a stray piece of a secret.
+        let named = if value.is_null() { String::new() } else { format!(" `{}`", tidy(field, 40)) };
+        return Err(format!(
+            "metadata has an unknown field{named}; it takes name, namespace, labels, annotations and finalizers"
+        ));
     }
     // Templates leave these behind when they have nothing to fill in.
     metadata.retain(|field, value| match field.as_str() {

@@ -4,20 +4,27 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use bindery_api::{markers, status::Flow};
+use bindery_api::markers;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use super::load::{Manifest, ManifestSet, Supply};
+use super::{
+    load::{Manifest, Supply},
+    prune,
+};
 use crate::{
     cluster::{Kind, Place, Problem},
-    engine::{Desire, Intent, Key, Lane, Pass, Removal, Rule, Sighting, Wanted},
+    decide::removal::{Cause, Evidence},
+    engine::{Desire, Intent, Lane, Pass, Rule, Subject, Wanted},
+    source::Neighbours,
 };
 
 pub struct ManifestRule {
     pub supply: Arc<Supply>,
-    /// Set when everything is taken away, whatever the sources hold.
-    pub withdrawal: Option<Removal>,
+    /// Unset if the owner is not a Binding.
+    pub neighbours: Option<Arc<dyn Neighbours>>,
+    /// Everything is taken away, whatever the sources hold.
+    pub unbinding: bool,
 }
 
 #[async_trait]
@@ -32,56 +39,46 @@ impl Rule for ManifestRule {
         Ok(places.filter(|place| lane.reaches(&place.namespace)).collect())
     }
 
-    async fn desire(
-        &self,
-        pass: &Pass,
-        lane: &Lane,
-        key: &Key,
-        _: &Sighting,
-        since: Instant,
-    ) -> Result<Desire, Problem> {
-        if let Some(removal) = self.withdrawal {
-            return Ok(Intent::Remove(removal).into());
+    async fn desire(&self, Subject { pass, lane, key, since, .. }: Subject<'_>) -> Result<Desire, Problem> {
+        if self.unbinding {
+            return Ok(Intent::Remove(Cause::Unbound).into());
         }
-        let intent = match self.supply.load(pass, since).await?.find(&lane.kind, &key.place)? {
+        Ok(match self.supply.load(pass, since).await?.find(&lane.kind, &key.place)? {
             // It has come back since this sweep began, and the next one records it again.
-            Some(_) if lane.retiring => Intent::Remove(Removal::Spare),
-            Some(manifest) => Intent::Keep(wanted(&lane.kind, manifest)),
-            None => Intent::Remove(Removal::Delete),
-        };
-        Ok(intent.into())
+            Some(_) if lane.retiring => Intent::Spare.into(),
+            Some(manifest) => {
+                let annotation =
+                    manifest.annotation(markers::DELETION_POLICY).and_then(|policy| policy.parse().ok());
+                Desire { annotation, ..Intent::Keep(wanted(&lane.kind, manifest)).into() }
+            }
+            None => Intent::Remove(Cause::Pruned).into(),
+        })
     }
 
-    async fn confirm(
-        &self,
-        pass: &Pass,
-        lane: &Lane,
-        key: &Key,
-        _: &Sighting,
-        since: Instant,
-    ) -> Result<Removal, Problem> {
-        if self.withdrawal.is_some() {
-            return Ok(Removal::Delete);
+    async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence, Problem> {
+        let Subject { pass, lane, key, since, .. } = subject;
+        let set = if self.unbinding { Arc::default() } else { self.supply.load(pass, since).await? };
+        if set.find(&lane.kind, &key.place)?.is_some() {
+            return Ok(Evidence::InUse);
         }
-        let set = self.supply.load(pass, since).await?;
-        let wanted = set.find(&lane.kind, &key.place)?.is_some() || is_misspelt(pass, &set, lane, key);
-        Ok(if wanted { Removal::Spare } else { Removal::Delete })
+        let notebook = pass.config.notebook.as_ref();
+        if let Some(neighbours) = &self.neighbours {
+            if notebook.is_none() && !pass.link.see_sources(Some(set.digest)) {
+                return Ok(Evidence::Premature("the sources have been unchanged for 5 s".into()));
+            }
+            // This comes first, or two Bindings that swap objects would each wait for the other.
+            if prune::is_wanted_by_another(subject, &**neighbours).await? {
+                return Ok(Evidence::WantedByAnother);
+            }
+        }
+        if notebook.is_some_and(|notebook| notebook.impatient) {
+            return Ok(Evidence::Clear);
+        }
+        let unapplied = async { prune::first_unapplied(pass, &set, wanted) };
+        let unapplied = pass.reading(&format!("unapplied {}", set.digest), since, unapplied).await;
+        Ok(Option::as_ref(&unapplied)
+            .map_or(Evidence::Clear, |name| Evidence::Premature(format!("{name} has been applied"))))
     }
-}
-
-/// Whether a manifest that the provider cannot take looks like this object's, with a slip in its group or kind.
-fn is_misspelt(pass: &Pass, set: &ManifestSet, lane: &Lane, key: &Key) -> bool {
-    let lanes = pass.link.lanes();
-    let is_served = |manifest: &Manifest| {
-        lanes
-            .iter()
-            .any(|other| other.flow() == Flow::Manifest && other.kind.is(&manifest.group, &manifest.kind))
-    };
-    set.all().any(|manifest| {
-        (manifest.group == lane.kind.group || manifest.kind == lane.kind.name)
-            && manifest.place(&lane.kind) == key.place
-            && !is_served(manifest)
-    })
 }
 
 fn wanted(kind: &Kind, manifest: &Manifest) -> Wanted {
@@ -95,8 +92,7 @@ fn wanted(kind: &Kind, manifest: &Manifest) -> Wanted {
     {
         object.remove("rules");
     }
-    let force =
-        object.get("metadata").is_some_and(|metadata| metadata["annotations"][markers::FORCE] == "true");
+    let force = manifest.annotation(markers::FORCE) == Some("true");
     let once = kind.is("batch", "Job")
         && object.get("spec").is_some_and(|spec| spec["ttlSecondsAfterFinished"].is_number());
     let wanted = Wanted::written(&Kind { version: manifest.version.clone(), ..kind.clone() }, object);

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use bindery_api::{
     Reason,
-    binding::Mapping,
+    binding::{DeletionPolicy, Mapping},
     markers::Owner,
     status::{Flow, InventoryEntry},
 };
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{Connection, Kind, Problem},
-    engine::{Config, Dialer, Driver, Health, Report, Standing},
+    engine::{Config, Dialer, Driver, Health, Places, Report, Standing},
 };
 
 pub struct Shipment {
@@ -61,11 +61,16 @@ pub async fn ship(connection: Connection, shipment: Shipment) -> Receipt {
         );
         return Receipt { health: Health::Failed(problem.to_string().into()), problems: vec![problem] };
     }
-    let source =
-        Manifests { supply: Arc::new(Supply::Given(Arc::new(set))), health_checks: Vec::new(), unbind: None };
+    let source = Manifests {
+        supply: Arc::new(Supply::Given(Arc::new(set))),
+        health_checks: Vec::new(),
+        neighbours: None,
+    };
     let config = Config {
         label: shipment.owner.label(),
         owner: shipment.owner,
+        binding: None,
+        deletion_policy: DeletionPolicy::default(),
         mapping: Mapping::default(),
         sources: vec![Arc::new(source)],
         off_limits: None,
@@ -86,8 +91,10 @@ pub async fn ship(connection: Connection, shipment: Shipment) -> Receipt {
         namespaces: [String::new()].into(),
         ..kind.inventory_entry(Flow::Manifest)
     };
-    let driver = Driver::manual(config, shipment.kinds.iter().map(everywhere).collect());
-    driver.arrange(vec![Standing::default()], &[], |_| 0);
+    let inventory: Vec<_> = shipment.kinds.iter().map(everywhere).collect();
+    let standing = Standing { allowed: Arc::new(Places::of(&inventory)), ..Standing::default() };
+    let driver = Driver::manual(config, inventory);
+    driver.arrange(vec![standing], &[], |_| 0);
     driver.sweep_once().await;
     receipt(&driver.reports())
 }
@@ -97,7 +104,12 @@ fn receipt(reports: &[Report]) -> Receipt {
     for Report { setbacks, tally, .. } in reports {
         problems.extend(setbacks.iter().map(|setback| setback.problem.clone()));
         problems.extend(
-            tally.problems.iter().chain(&tally.waiting).map(|(key, problem)| problem.clone().about(key)),
+            tally
+                .problems
+                .iter()
+                .chain(&tally.waiting)
+                .chain(&tally.first_pending)
+                .map(|(key, problem)| problem.clone().about(key)),
         );
         failed = failed.or(tally.failed.as_ref().map(|(key, why)| format!("{key}: {why}")));
         progressing = progressing.or(tally.progressing.as_ref().map(|(key, why)| format!("{key}: {why}")));

@@ -11,7 +11,7 @@ use bindery_api::{
 use super::{Current, assign, next_role};
 use crate::{
     cluster::Problem,
-    engine::{Removal, Report, Role, Setback, Standing, Tally},
+    engine::{Report, Role, Setback, Standing, Tally},
 };
 
 fn secret(name: &str) -> KubeconfigSecretRef {
@@ -83,7 +83,6 @@ fn a_lone_secret_with_a_new_name_inherits_the_pin_if_there_is_only_one() {
 const USUAL: Current = Current { identified: true, answered: true, binds: true };
 const NEVER_BOUND: Current = Current { binds: false, ..USUAL };
 const UNIDENTIFIED: Current = Current { identified: false, ..USUAL };
-const DELETING: Role = Role::Leaving(Some(Removal::Delete));
 
 /// A provider that answers, has been swept, and has nothing left.
 fn empty(role: Role) -> Report {
@@ -117,11 +116,6 @@ fn failing(reason: Reason) -> Report {
     report
 }
 
-fn selected(mut report: Report) -> Report {
-    Arc::make_mut(&mut report.standing).selected = true;
-    report
-}
-
 #[test]
 fn a_departed_provider_moves_on_only_when_it_is_known_to_be_done() {
     for (case, report, current, expected) in [
@@ -129,39 +123,16 @@ fn a_departed_provider_moves_on_only_when_it_is_known_to_be_done() {
         ("its objects may not be known yet", unswept(Role::Draining), USUAL, Some(Role::Draining)),
         ("a list has failed", partly_listed(Role::Draining), USUAL, Some(Role::Draining)),
         ("an entry may turn out to be it", empty(Role::Draining), UNIDENTIFIED, Some(Role::Draining)),
-        ("only manifests are left", holding(Role::Draining, 0, 1), USUAL, Some(DELETING)),
-        ("it cannot have objects", unswept(Role::Draining), NEVER_BOUND, Some(DELETING)),
-        ("an object has turned up", holding(DELETING, 1, 1), USUAL, Some(Role::Draining)),
-        ("such an entry has been added", empty(DELETING), UNIDENTIFIED, Some(Role::Draining)),
-        ("manifests are being removed", holding(DELETING, 0, 1), USUAL, Some(DELETING)),
-        ("they may not be known yet", unswept(DELETING), NEVER_BOUND, Some(DELETING)),
-        ("they could not be listed", partly_listed(DELETING), NEVER_BOUND, Some(DELETING)),
-        ("the policy has changed", empty(Role::Leaving(Some(Removal::Release))), USUAL, Some(DELETING)),
-        ("all is gone", empty(DELETING), USUAL, None),
+        ("only manifests are left", holding(Role::Draining, 0, 1), USUAL, Some(Role::Leaving)),
+        ("it cannot have objects", unswept(Role::Draining), NEVER_BOUND, Some(Role::Leaving)),
+        ("an object has turned up", holding(Role::Leaving, 1, 1), USUAL, Some(Role::Draining)),
+        ("such an entry has been added", empty(Role::Leaving), UNIDENTIFIED, Some(Role::Draining)),
+        ("manifests are being removed", holding(Role::Leaving, 0, 1), USUAL, Some(Role::Leaving)),
+        ("they may not be known yet", unswept(Role::Leaving), NEVER_BOUND, Some(Role::Leaving)),
+        ("they could not be listed", partly_listed(Role::Leaving), NEVER_BOUND, Some(Role::Leaving)),
+        ("all is gone", empty(Role::Leaving), USUAL, None),
     ] {
         assert_eq!(next_role(&report, Protect, &current), expected, "{case}");
-    }
-}
-
-#[test]
-fn its_manifests_go_by_the_policy_and_by_whether_a_selector_found_it() {
-    for (policy, if_listed, if_selected) in [
-        (Protect, Some(Removal::Delete), None),
-        (Delete, Some(Removal::Delete), Some(Removal::Delete)),
-        (Orphan, Some(Removal::Release), None),
-    ] {
-        let next = |report: Report| next_role(&report, policy, &USUAL);
-        assert_eq!(next(empty(Role::Draining)), Some(Role::Leaving(if_listed)), "{policy}");
-        assert_eq!(next(selected(empty(Role::Draining))), Some(Role::Leaving(if_selected)), "{policy}");
-    }
-}
-
-#[test]
-fn orphan_stops_the_deletes_on_a_provider_that_went_down_while_it_was_leaving() {
-    let mut down = failing(Reason::Unreachable);
-    Arc::make_mut(&mut down.standing).role = DELETING;
-    for report in [down, unswept(DELETING)] {
-        assert_eq!(next_role(&report, Orphan, &USUAL), Some(Role::Leaving(Some(Removal::Release))));
     }
 }
 
@@ -179,10 +150,9 @@ fn one_that_fails_is_dropped_only_if_its_secret_is_gone_or_nothing_is_owed_to_it
             stays,
         ),
         ("it may have objects", down(), Orphan, USUAL, stays),
-        ("its manifests are to be deleted", down(), Protect, NEVER_BOUND, stays),
-        ("so are those of a selected one", selected(down()), Delete, NEVER_BOUND, stays),
+        ("its manifests are to be deleted", down(), Delete, NEVER_BOUND, stays),
         ("its manifests are orphaned", down(), Orphan, NEVER_BOUND, None),
-        ("its manifests are kept", selected(down()), Protect, NEVER_BOUND, None),
+        ("its manifests are kept", down(), Protect, NEVER_BOUND, None),
         (
             "an entry may turn out to be it",
             down(),

@@ -1,9 +1,10 @@
-//! Writing a Binding: its status, its finalizer, and the Events and metrics that go with them.
+//! Writing a Binding: its status, its finalizer, and the metrics that go with them.
 
 use std::{sync::Arc, time::Duration};
 
 use bindery_api::{Binding, BindingStatus, ConditionType, Reason, markers::UNBIND_FINALIZER};
-use kube::{Resource, ResourceExt};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use kube::ResourceExt;
 use tokio::time::Instant;
 
 use super::{Supervisor, THROTTLE};
@@ -17,11 +18,13 @@ use crate::{
         },
         registry::place_of,
     },
-    engine::Report,
+    engine::{Report, Unbound},
     telemetry::Reading,
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A removal that waits for longer than this needs a person.
+const LONGEST_WAIT: Duration = Duration::from_mins(5);
 
 impl Supervisor {
     /// Writes the status if it has changed. Returns whether every link has answered.
@@ -34,7 +37,8 @@ impl Supervisor {
         }
         let reports = driver.as_ref().map(|driver| driver.reports()).unwrap_or_default();
         let suspended = self.binding.spec.suspend && !self.is_deleting();
-        let answered = suspended || reports.iter().all(Report::has_answered);
+        let halted = driver.as_ref().is_some_and(|driver| driver.is_paused());
+        let answered = suspended || halted || reports.iter().all(Report::has_answered);
         let mut status = self.status.clone();
         if let Some(driver) = &driver {
             status::remember(&mut status, &self.binding.spec, &reports, driver.inventory());
@@ -42,7 +46,8 @@ impl Supervisor {
         }
         status.consumer_id = Some(self.context.consumer.clone());
         self.resuming &= !answered || suspended;
-        let findings = if self.resuming { Vec::new() } else { self.assess(&mut status, &reports, suspended) };
+        let findings =
+            if self.resuming { Vec::new() } else { self.assess(&mut status, &reports, suspended, halted) };
         self.measure(&status, &reports);
         // A new Binding's first status comes with its inventory, unless that takes long.
         let first_due = self.published + THROTTLE;
@@ -59,6 +64,12 @@ impl Supervisor {
         }
         if let Some(driver) = driver {
             driver.stored(ticket);
+            if answered && status.pending_since.is_none() && !self.is_deleting() {
+                let unbound = std::mem::take(&mut *driver.unbound());
+                if unbound != Unbound::default() {
+                    self.announce_unbound(unbound).await;
+                }
+            }
         }
         if let Some(before) = before {
             self.announce(&findings, &before).await;
@@ -66,21 +77,47 @@ impl Supervisor {
         Ok(answered)
     }
 
+    /// Keeps the time since which a removal has been waiting. Returns what holds it up, once that is overdue.
+    fn time_removal(&mut self, status: &mut BindingStatus, reports: &[Report]) -> Option<Problem> {
+        let Some(blocker) =
+            conditions::removal_blocker(reports, &place_of(&self.binding), self.is_deleting())
+        else {
+            status.pending_since.take_if(|_| reports.iter().all(Report::has_answered));
+            return None;
+        };
+        let now = Timestamp::now();
+        // In whole seconds, as it is stored.
+        let since =
+            status.pending_since.get_or_insert(Time(Timestamp::from_second(now.as_second()).unwrap_or(now)));
+        let waited = now.duration_since(since.0).try_into().unwrap_or_default();
+        if waited < LONGEST_WAIT {
+            self.wake_at(Instant::now() + LONGEST_WAIT.saturating_sub(waited));
+            return None;
+        }
+        Some(Problem::new(
+            Reason::RemovalBlocked,
+            format!("blocked for more than 5 minutes: {}", blocker.message),
+        ))
+    }
+
     fn assess(
-        &self,
+        &mut self,
         status: &mut BindingStatus,
         reports: &[Report],
         suspended: bool,
+        halted: bool,
     ) -> Vec<(ConditionType, Finding)> {
         status.observed_generation = self.binding.metadata.generation.unwrap_or_default();
         if !suspended {
             status::describe(status, reports);
             status.clashes = clashes::lost(reports);
-            if reports.iter().all(|report| report.request_handled) {
+            if halted || reports.iter().all(|report| report.request_handled) {
                 status.last_handled_reconcile_at.clone_from(&self.requested);
             }
         }
+        let overdue = self.time_removal(status, reports);
         let circumstances = Circumstances {
+            overdue,
             wait: self.binding.spec.wait,
             suspended,
             deleting: self.is_deleting(),
@@ -120,37 +157,6 @@ impl Supervisor {
             self.wake_at(Instant::now());
         }
         self.adopt(Arc::new(stored));
-    }
-
-    /// An Event for each change of reason that a person should know of.
-    async fn announce(&self, findings: &[(ConditionType, Finding)], before: &BindingStatus) {
-        for (part, finding) in findings {
-            let earlier = before.condition(*part);
-            let new_reason = earlier.is_none_or(|earlier| earlier.reason != finding.why.reason.to_string());
-            let troubled = |reason: &str| {
-                ![Reason::Succeeded, Reason::Progressing, Reason::Unbinding, Reason::Suspended]
-                    .iter()
-                    .any(|calm| <&str>::from(calm) == reason)
-            };
-            let warning = troubled(finding.why.reason.into());
-            let newsworthy = match part {
-                ConditionType::Ready => {
-                    new_reason
-                        && (warning
-                            || finding.holds == Some(true)
-                                && earlier.is_some_and(|earlier| troubled(&earlier.reason)))
-                }
-                ConditionType::ClaimsClash => {
-                    earlier.is_none_or(|earlier| earlier.message != finding.why.message)
-                }
-                ConditionType::Strays => new_reason,
-                _ => false,
-            };
-            if newsworthy {
-                tracing::info!(binding = %place_of(&self.binding), "{}", finding.why);
-                self.recorder.record(self.binding.object_ref(&()), warning, &finding.why).await;
-            }
-        }
     }
 
     fn measure(&mut self, status: &BindingStatus, reports: &[Report]) {

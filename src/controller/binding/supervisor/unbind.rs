@@ -54,36 +54,29 @@ impl Supervisor {
         if !inventory.is_empty() && !driver.reports().iter().all(done) {
             return Ok(());
         }
-        let owner = self.context.owner(&self.binding);
         for entry in &inventory {
-            self.context.tear_down(&owner, policy, entry).await?;
+            let released = self.context.tear_down(&self.binding, entry).await?;
+            driver.unbound().released += released;
         }
         if let Some(heartbeat) = &self.binding.spec.heartbeat {
             heartbeat::stop(driver, &heartbeat.namespace).await;
         }
         self.set_finalizer(false).await?;
         self.setup = None;
-        tracing::info!(binding = owner.binding(), "unbound");
+        let unbound = *driver.unbound();
+        self.announce_unbound(unbound).await;
         Ok(())
     }
 
     async fn shrink_inventory(&self, driver: &Driver) -> Result<(), Problem> {
-        let (spec, before) = (&self.binding.spec, driver.inventory());
-        let Some(mut needed) = driver.needed_inventory() else { return Ok(()) };
-        // A resource in the spec has no lane while its CRD is missing, and may still have copies.
-        let named = |resource: String| spec.resources.iter().any(|bound| bound.name == resource);
-        let unused = |entry: &&_| !needed.iter().any(|kept| kept.same_type(entry));
-        let (kept, dropped): (Vec<_>, Vec<_>) = before
-            .iter()
-            .filter(unused)
-            .partition(|entry| entry.flow == Flow::Bound && named(entry.resource()));
-        needed.extend(kept.into_iter().cloned());
-        needed.sort_by_key(|entry| (entry.flow, entry.resource()));
-        if needed == before {
+        let before = driver.inventory();
+        let Some(needed) = driver.needed_inventory(&self.binding.spec).filter(|needed| *needed != before)
+        else {
             return Ok(());
-        }
-        for entry in dropped {
-            self.context.tear_down(&self.context.owner(&self.binding), spec.deletion_policy, entry).await?;
+        };
+        for entry in before.iter().filter(|entry| !needed.iter().any(|kept| kept.same_type(entry))) {
+            let released = self.context.tear_down(&self.binding, entry).await?;
+            driver.unbound().released += released;
         }
         driver.shrink_inventory(&before, needed);
         Ok(())

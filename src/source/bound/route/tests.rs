@@ -46,14 +46,20 @@ struct Scene {
     written_to: bool,
     uncovered: bool,
     predates_us: bool,
-    patient: bool,
+    abandoned: bool,
+    /// West has never allowed us anything.
+    unallowed: bool,
     copy_on: Option<usize>,
     vouched: bool,
 }
 
 impl Scene {
     fn object(&self) -> Meta {
-        let managers = if self.written_to { json!([{"manager": markers::FIELD_MANAGER}]) } else { json!([]) };
+        let managers = if self.written_to {
+            json!([{"manager": markers::FIELD_MANAGER, "subresource": "status"}])
+        } else {
+            json!([])
+        };
         let deleted = self.deleted.then_some("2025-01-01T00:00:00Z");
         let metadata = json!({"namespace": "team", "deletionTimestamp": deleted, "managedFields": managers});
         let mut object: Meta = serde_json::from_str(&metadata.to_string()).unwrap();
@@ -71,6 +77,7 @@ impl Scene {
             standing: Arc::new(standing.clone()),
             holds_copy: self.copy_on == Some(index),
             vouches: self.copy_on == Some(index) && self.vouched,
+            was_allowed: !self.unallowed,
         });
         ask(&Question {
             terms: &terms,
@@ -79,7 +86,7 @@ impl Scene {
             object: &self.object(),
             admitted: !self.uncovered,
             predates_us: self.predates_us,
-            patient: self.patient,
+            abandoned: self.abandoned,
             peers: &peers,
         })
     }
@@ -88,7 +95,7 @@ impl Scene {
         self.ask(|question| match question.route() {
             Route::Stays(index) => Stays(index),
             Route::Goes(index) => Goes(index),
-            Route::Waits(index) => Waits(index),
+            Route::Waits(index, _) => Waits(index),
             Route::Nowhere(problem) => Nowhere(problem.reason),
             Route::Taken(problem) => Taken(problem.reason),
             Route::NotOurs => NotOurs,
@@ -255,26 +262,31 @@ fn an_old_object_without_marks_waits_for_a_provider_that_may_have_its_copy() {
         ("the object is new", Scene { predates_us: false, ..old(unlisted()) }, Goes(EAST)),
         ("the object names its provider", Scene { names: Some("east"), ..old(unlisted()) }, Goes(EAST)),
         ("the object goes there anyway", Scene { default: Some("west"), ..old(unlisted()) }, Goes(WEST)),
-        ("never written to", Scene { patient: true, ..old(silent("west")) }, Goes(EAST)),
-        ("no answer yet", Scene { patient: true, ..dialling() }, Waits(EAST)),
-        ("no answer for long", dialling(), Goes(EAST)),
-        ("so, but the object has a status", Scene { written_to: true, ..dialling() }, Waits(EAST)),
-        ("down", Scene { patient: true, ..old(down(unlisted())) }, Goes(EAST)),
+        ("never identified", old(silent("west")), Goes(EAST)),
+        ("no answer yet", dialling(), Waits(EAST)),
+        ("down", old(down(unlisted())), Waits(EAST)),
+        ("down, and it never allowed us", Scene { unallowed: true, ..old(down(unlisted())) }, Goes(EAST)),
         (
-            "down, and the object has a status",
-            Scene { written_to: true, ..old(down(unlisted())) },
+            "down, and the object names another",
+            Scene { names: Some("east"), ..old(down(unlisted())) },
+            Goes(EAST),
+        ),
+        (
+            "so, but the object has a status",
+            Scene { names: Some("east"), written_to: true, ..old(down(unlisted())) },
             Waits(EAST),
         ),
     ]);
 }
 
 #[test]
-fn an_object_that_another_has_marked_is_never_taken() {
+fn an_object_that_another_has_marked_is_taken_only_if_that_binding_has_gone() {
     let of = |owner| Scene { marked_by: Some(owner), ..placed_on_west() };
     let sibling = || of("home/team/other");
     check_through_outages(&[
         ("another consumer", of("abroad/team/main"), Taken(Reason::ConsumerChanged)),
         ("another Binding", sibling(), Taken(Reason::Overlap)),
+        ("one that has gone", Scene { abandoned: true, ..sibling() }, Stays(WEST)),
         (
             "although we hold a copy",
             Scene { copy_on: Some(WEST), vouched: true, ..sibling() },

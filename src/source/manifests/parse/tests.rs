@@ -51,6 +51,38 @@ fn every_object_is_found_with_its_line() {
 }
 
 #[test]
+fn a_repeated_top_level_key_is_refused_with_its_line() {
+    let first = with_metadata("{name: first}");
+    let item = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a},\n   metadata: {name: b}}";
+    let json = "{\"apiVersion\": \"v1\", \"kind\": \"ConfigMap\",\n\"metadata\": {\"name\": \"a\"},\n\"kind\": \"Secret\"}";
+    for (text, line) in [
+        (format!("{first}{first}"), 4),
+        (format!("{first}---\n{first}data: {{}}\n'data': {{}}\n"), 9),
+        (format!("apiVersion: v1\nkind: List\nitems:\n- {item}\n"), 5),
+        (json.to_owned(), 3),
+    ] {
+        let error = parse(text.as_bytes()).unwrap_err();
+        assert_eq!((error.line, error.message.contains("---")), (Some(line), true), "{text}");
+    }
+}
+
+#[test]
+fn a_key_may_override_a_merged_one_or_be_repeated_deeper_down_as_for_kubectl() {
+    let text =
+        format!("{TYPE}<<: {{data: {{key: merged}}}}\nmetadata: {{name: a}}\ndata: {{key: one, key: two}}\n");
+    assert_eq!(parse(text.as_bytes()).unwrap()[0].object["data"], json!({"key": "two"}));
+}
+
+#[test]
+fn an_unknown_field_of_metadata_is_named_unless_it_may_be_a_piece_of_a_secret() {
+    let refusal = |metadata: &str| parse(with_metadata(metadata).as_bytes()).unwrap_err().message;
+    assert!(refusal("{name: a, namspace: shop}").contains("unknown field `namspace`"));
+    assert!(refusal("{name: a, hunter2}").contains("unknown field;"));
+    let exported = "{name: a, uid: x, resourceVersion: '1', creationTimestamp: null, managedFields: []}";
+    assert_eq!(parse(with_metadata(exported).as_bytes()).unwrap().len(), 1);
+}
+
+#[test]
 fn comments_and_empty_lists_hold_no_object() {
     for text in ["", "\n", "# comment\n---\n# comment", "apiVersion: v1\nkind: List\nitems:\n"] {
         assert_eq!(parse(text.as_bytes()), Ok(Vec::new()), "{text}");

@@ -1,0 +1,276 @@
+//! `prune --released`: deleting what a Binding has let go of, whether or not the Binding still exists.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, bail, ensure};
+use bindery_api::{
+    Binding,
+    binding::{DeletionPolicy, KubeconfigSecretRef},
+    markers::{self, Owner},
+};
+
+use super::{Args, search::Search};
+use crate::{
+    cli::{
+        changes::{self, Entry},
+        output,
+        target::{Cluster, namespace_name, object_name},
+    },
+    cluster::{Connection, Connector, Meta, Session, cluster_id, discovery::Served},
+    decide::removal::{Case, Cause, Evidence, Holds, Removal, decide},
+    engine::{Effect, PlannedWrite, lacks_cluster},
+};
+
+/// Against an operator that keeps writing a copy's status.
+const ATTEMPTS: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Choice {
+    /// With --released: only these, each as RESOURCE, RESOURCE/NAME or RESOURCE/NAMESPACE/NAME. Orphaned copies,
+    /// volumes, Namespaces and CRDs are deleted only if they are named here
+    #[arg(value_name = "OBJECT", requires = "released")]
+    objects: Vec<String>,
+    /// With --released: look on the provider whose kubeconfig is in this Secret, and not on the Binding's. Repeatable
+    #[arg(long, value_name = "SECRET", requires = "released", value_parser = object_name)]
+    kubeconfig_secret: Vec<String>,
+    /// With --released: also look in this namespace, if the credentials may not list all of them. Repeatable
+    #[arg(long, value_name = "NAMESPACE", requires = "released", value_parser = namespace_name)]
+    provider_namespace: Vec<String>,
+    /// With --released: the controller's --consumer-id, if it has one and the Binding is gone
+    #[arg(long, value_name = "ID", requires = "released")]
+    consumer_id: Option<String>,
+}
+
+/// A released copy.
+struct Found {
+    /// Empty for the consumer.
+    provider: String,
+    session: Session,
+    served: Served,
+    meta: Meta,
+}
+
+pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
+    let (place, named) = (cluster.place(&args.name), !args.choice.objects.is_empty());
+    let (mut copies, complete) = Box::pin(find(args, cluster)).await?;
+    if let Some(unknown) =
+        args.choice.objects.iter().find(|name| !copies.iter().any(|copy| copy.is_called(name)))
+    {
+        bail!(
+            "{unknown} is not among the copies that Binding {place} has released; run it without names to list them"
+        );
+    }
+    copies.retain(|copy| !named || args.choice.objects.iter().any(|name| copy.is_called(name)));
+    let (mut victims, skipped): (Vec<_>, Vec<_>) =
+        copies.into_iter().partition(|copy| copy.removal(&copy.meta, named, None) == Removal::Verify);
+    let mut listed: Vec<_> = victims.iter().map(Found::entry).collect();
+    listed.sort();
+    args.format.print(&listed, || changes::table(&listed))?;
+    for copy in &skipped {
+        let name = format!("{}/{}", copy.served.kind.resource(), copy.meta.place());
+        output::note(format!("{name} ({}) is kept unless you name it.", copy.entry().cluster()));
+    }
+
+    let amount = |number| output::count(number, "released copy", "released copies");
+    if victims.is_empty() {
+        if complete {
+            output::done(format!("Binding {place} has no released copies to delete"));
+        }
+    } else if args
+        .consent
+        .given(&format!("Delete {}, and the data in them, for good?", amount(victims.len())))?
+    {
+        // Custom resources go before the operators and Secrets that their deletion may need.
+        victims.sort_by_key(|copy| {
+            let kind = &copy.served.kind;
+            (kind.holds() == Holds::OtherObjects, !crate::cluster::discovery::may_be_custom(&kind.group))
+        });
+        let mut deleted = 0;
+        for copy in &victims {
+            deleted += usize::from(
+                copy.delete(named).await.with_context(|| format!("deleted {}", amount(deleted)))?,
+            );
+        }
+        output::done(format!("deleted {}", amount(deleted)));
+    }
+    ensure!(complete, "not everything could be read, so there may be more released copies");
+    Ok(())
+}
+
+/// The copies, and whether every place that the credentials reach could be read.
+async fn find(args: &Args, cluster: &Cluster) -> Result<(Vec<Found>, bool)> {
+    let binding = cluster.find_binding(&args.name).await?;
+    let recorded = binding.as_ref().and_then(|binding| binding.status.as_ref()?.consumer_id.clone());
+    let consumer = match args.choice.consumer_id.clone().or(recorded) {
+        Some(id) => id,
+        None => cluster_id(&cluster.session).await?,
+    };
+    let owner = Owner { consumer, namespace: cluster.namespace.clone(), name: args.name.clone() };
+    let (mut near, mut far) = (BTreeSet::from([cluster.namespace.clone()]), BTreeSet::new());
+    near.extend(
+        binding
+            .iter()
+            .flat_map(|binding| &binding.status)
+            .flat_map(|status| &status.inventory)
+            .flat_map(|entry| entry.namespaces.clone()),
+    );
+    far.extend(binding.iter().flat_map(|binding| {
+        near.iter().map(|name| binding.spec.mapping.map_namespace(&owner.consumer, name))
+    }));
+    far.extend(near.iter().chain(&args.choice.provider_namespace).cloned());
+
+    let released = format!("{}={},!{}", markers::RELEASED_BY, owner.label(), markers::OWNER);
+    let (mut copies, mut complete, mut ids) = (Vec::new(), true, Vec::new());
+    let mut keep =
+        |provider: &str, session: &Session, search: Search, wanted: &dyn Fn(&Option<String>) -> bool| {
+            search.errors.iter().for_each(output::warn);
+            let is_copy = |(served, meta): &(Served, Meta)| {
+                // An operator hands labels and annotations down to its children.
+                meta.copy_marker().is_some_and(|marker| {
+                    marker.copy == served.kind.address(&meta.place()) && wanted(&marker.provider)
+                })
+            };
+            let found = search.found.into_iter().filter(is_copy).filter(|(_, meta)| !meta.deleting());
+            copies.extend(found.map(|(served, meta)| Found {
+                provider: provider.to_owned(),
+                session: session.clone(),
+                served,
+                meta,
+            }));
+            search.errors.is_empty()
+        };
+    for (name, Connection { session, identity }) in
+        connect(args, cluster, binding.as_ref(), &mut complete).await?
+    {
+        let mut labels = vec![released.clone()];
+        // What the Binding could not reach when it let go still has its label.
+        if binding.as_ref().is_none_or(|binding| lacks_cluster(binding, &identity.id)) {
+            labels.push(format!("{}={}", markers::OWNER, owner.label()));
+        }
+        let search = Search::run(&session, &labels, &far, |_| true)
+            .await
+            .with_context(|| format!("provider {name}"))?;
+        let looked = far.iter().cloned().collect::<Vec<_>>().join(", ");
+        ensure!(
+            search.listed,
+            "the credentials for {name} may list nothing in {looked}; pass --provider-namespace"
+        );
+        if search.narrow {
+            output::note(format!(
+                "On {name}, only {looked} could be searched. --provider-namespace adds others."
+            ));
+        }
+        complete &= keep(&name, &session, search, &Option::is_none);
+        ids.push(identity.id);
+    }
+    let is_claimable = |served: &Served| served.kind.is("", "Secret") || served.kind.is("", "ConfigMap");
+    let imports = Search::run(&cluster.session, &[released], &near, is_claimable).await?;
+    let every_provider = args.choice.kubeconfig_secret.is_empty();
+    complete &= keep("", &cluster.session, imports, &|origin| {
+        origin.as_ref().is_some_and(|id| every_provider || ids.contains(id))
+    });
+    Ok((copies, complete))
+}
+
+/// The providers to look on, by name. One that cannot be reached is a warning, and unsets `complete`.
+async fn connect(
+    args: &Args,
+    cluster: &Cluster,
+    binding: Option<&Binding>,
+    complete: &mut bool,
+) -> Result<Vec<(String, Connection)>> {
+    let connector = Connector {
+        home: cluster.session.clone(),
+        namespace: cluster.namespace.clone(),
+        allowances: args.trust.allowances(),
+        timeout: Session::DEFAULT_TIMEOUT,
+    };
+    let mut attempts = Vec::new();
+    for name in &args.choice.kubeconfig_secret {
+        let secret = KubeconfigSecretRef { name: name.clone(), ..KubeconfigSecretRef::default() };
+        attempts.push((name.clone(), connector.connect(&secret, None).await));
+    }
+    if attempts.is_empty() {
+        let Some(binding) = binding else {
+            bail!(
+                "there is no Binding {}; if it has been deleted, name its provider's Secret with --kubeconfig-secret",
+                cluster.place(&args.name)
+            );
+        };
+        attempts = Box::pin(args.trust.inspector(cluster, binding).providers()).await?;
+        output::note("A provider that has left the Binding is searched only with --kubeconfig-secret.");
+    }
+    let mut connected: Vec<(String, Connection)> = Vec::new();
+    for (name, attempt) in attempts {
+        match attempt {
+            Ok(again) if connected.iter().any(|(_, first)| first.identity.id == again.identity.id) => {}
+            Ok(connection) => connected.push((name, connection)),
+            Err(problem) => {
+                output::warn(format!("provider {name}: {problem}"));
+                *complete = false;
+            }
+        }
+    }
+    Ok(connected)
+}
+
+impl Found {
+    fn is_called(&self, name: &str) -> bool {
+        let (kind, (resource, object)) = (&self.served.kind, name.split_once('/').unwrap_or((name, "")));
+        let mut spellings = [kind.resource(), kind.plural.clone(), kind.name.clone()]
+            .into_iter()
+            .chain(self.served.short_names.clone());
+        spellings.any(|spelling| spelling.eq_ignore_ascii_case(resource))
+            && (!name.contains('/') || object == self.meta.name || object == self.meta.place().to_string())
+    }
+
+    fn entry(&self) -> Entry {
+        let write = PlannedWrite::local(Effect::Delete, self.served.kind.clone(), self.meta.place());
+        Entry::of(&PlannedWrite {
+            provider: self.provider.clone(),
+            in_consumer: self.provider.is_empty(),
+            ..write
+        })
+    }
+
+    fn removal(&self, state: &Meta, named: bool, evidence: Option<&Evidence>) -> Removal {
+        // Nothing says why a copy that still has its owner's label was left behind.
+        let orphaned = state
+            .annotation(markers::ORPHANED)
+            .or(state.label(markers::OWNER))
+            .map(|_| DeletionPolicy::Orphan);
+        let case = Case {
+            cause: Cause::Requested { named },
+            policy: DeletionPolicy::default(),
+            annotations: [orphaned, state.deletion_policy()],
+            holds: self.served.kind.holds(),
+            older_than_binding: false,
+            uid: &state.uid,
+            resource_version: &state.resource_version,
+        };
+        decide(&case, evidence)
+    }
+
+    /// Deletes the copy if it is still the one that was listed, and has found no owner since.
+    async fn delete(&self, named: bool) -> Result<bool> {
+        let (kind, place) = (&self.served.kind, self.meta.place());
+        for _ in 0..ATTEMPTS {
+            let Some(live) = self.session.get_meta(kind, &place).await? else { return Ok(false) };
+            let same = live.uid == self.meta.uid
+                && [markers::OWNER, markers::RELEASED_BY]
+                    .iter()
+                    .all(|label| live.label(label) == self.meta.label(label));
+            let Removal::Delete(deletion) =
+                self.removal(&live, named, Some(if same { &Evidence::Clear } else { &Evidence::InUse }))
+            else {
+                output::note(format!("{} {place} has changed, and was left alone.", kind.resource()));
+                return Ok(false);
+            };
+            match self.session.delete(kind, &place, &deletion).await {
+                Err(error) if error.is_conflict() => {}
+                reply => return Ok(reply.map(|_| true)?),
+            }
+        }
+        bail!("something keeps changing {} {place}; stop it, and run this again", kind.resource())
+    }
+}

@@ -1,0 +1,3 @@
+//! Decisions as pure functions, with no client and no clock.
+
+pub mod removal;

@@ -1,0 +1,161 @@
+//! The reads that a removal rests on, and the writes that carry it out.
+
+use bindery_api::{
+    Binding, ConditionType, Reason,
+    markers::{self, Owner},
+};
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::{Intent, Sighting, Wanted, drift, pass::End, reconcile::Reconcile, releasing};
+use crate::{
+    cluster::{Kind, Meta, Place, Problem},
+    decide::removal::{Cause, Deletion, Evidence},
+};
+
+impl Reconcile<'_> {
+    pub async fn find_cause(&mut self) -> Result<(), Problem> {
+        let Some(copy) = &self.copy_body else { return Ok(()) };
+        let cause = self.lane.rule.cause(self.subject(), &copy.metadata).await?;
+        if let Some(desire) = &mut self.desire {
+            desire.intent = cause.map_or(Intent::Spare, Intent::Remove);
+        }
+        Ok(())
+    }
+
+    pub async fn verify(&mut self, cause: Cause) -> Result<(), Problem> {
+        // A delete rests on the latest word about its source: a read, or the last event of its watch.
+        if self.source_is_listed {
+            self.see_source(Sighting::Unread);
+            return Ok(());
+        }
+        let (mut evidence, since) = match self.wanted() {
+            Some(wanted) => (self.try_replacing(wanted).await?, Instant::now()),
+            None => (self.lane.rule.evidence(self.subject(), cause).await?, self.since),
+        };
+        if evidence == Evidence::Clear && !self.spec_is_current(since).await? {
+            evidence = Evidence::Outdated;
+        }
+        if matches!(self.source, Sighting::Glimpse(_))
+            && self.pass.link.ledger.lock().has_source_news(&self.key)
+        {
+            self.see_source(Sighting::Unread);
+        } else {
+            self.evidence = Some(evidence);
+        }
+        Ok(())
+    }
+
+    /// One read of the Binding serves all the deletes whose cause was seen before it began.
+    async fn spec_is_current(&self, since: Instant) -> Result<bool, Problem> {
+        let config = &self.pass.config;
+        let Some(binding) = &config.binding else { return Ok(true) };
+        let read = binding.is_current(&config.home, &config.owner);
+        Ok(Result::clone(&*self.pass.reading("our Binding", since, read).await)?)
+    }
+
+    /// Finds out, by dry runs, whether it is the source's own change that is refused, and a new copy would do.
+    async fn try_replacing(&self, wanted: &Wanted) -> Result<Evidence, Problem> {
+        let Some(copy) = self.copy_body.as_ref().map(|copy| &copy.metadata) else {
+            return Ok(Evidence::Outdated);
+        };
+        let (session, place, kind) =
+            (self.session(End::Copy)?, self.place_of(End::Copy), self.kind_of(wanted));
+        let mut own_change = self.stamp(wanted, Some(&self.observed()));
+        drift::drop_taken(copy.applied_fields().unwrap_or_default(), copy.foreign_fields(), &mut own_change);
+        match session.dry_run_apply(&kind, &place, &own_change).await {
+            Ok(()) => {
+                return Ok(Evidence::NoRemedy(
+                    "the refused field is one that somebody has changed on the copy",
+                ));
+            }
+            Err(error) if !error.is_invalid() => return Err(error.confidential(wanted.confidential).into()),
+            Err(_) => {}
+        }
+        // A create gets as far as "already exists" only if the new object is valid.
+        let (collection, fresh) = (Place::new(&place.namespace, ""), self.stamp(wanted, None));
+        match session.create::<IgnoredAny>(&kind, &collection, "?dryRun=All", &fresh).await {
+            Err(error) if error.is_conflict() => Ok(Evidence::Clear),
+            Err(error) if error.problem().may_pass() => Err(error.confidential(wanted.confidential).into()),
+            _ => Ok(Evidence::NoRemedy("the server would refuse a new one too")),
+        }
+    }
+
+    pub async fn delete(&mut self, deletion: &Deletion) -> Result<(), Problem> {
+        let reply =
+            self.session(End::Copy)?.delete(&self.lane.kind, &self.place_of(End::Copy), deletion).await;
+        self.pass.link.board.unbound.lock().deleted += usize::from(reply.is_ok() && self.unbinds());
+        self.see_reply(if self.wanted().is_some() { "deleted, to replace it," } else { "deleted" }, reply)
+            .await;
+        Ok(())
+    }
+
+    pub async fn release(&mut self, orphaned: bool) -> Result<(), Problem> {
+        let patch = releasing(&self.observed(), &self.pass.config.label, orphaned);
+        let reply =
+            self.session(End::Copy)?.patch(&self.lane.kind, &self.place_of(End::Copy), "", &patch).await;
+        self.pass.link.board.unbound.lock().released += usize::from(reply.is_ok() && self.unbinds());
+        self.see_reply("released", reply).await;
+        Ok(())
+    }
+
+    fn unbinds(&self) -> bool {
+        self.pass.config.unbinding
+            || matches!(self.cause(), Some(Cause::Unbound | Cause::Stray { unbinding: true }))
+    }
+
+    /// An apply leaves these marks alone, since a patch has set them.
+    pub async fn forget_release(&mut self) -> Result<(), Problem> {
+        let marks =
+            json!({ "labels": { markers::RELEASED_BY: null }, "annotations": { markers::ORPHANED: null } });
+        let patch = self.observed().patch(marks);
+        let reply =
+            self.session(End::Copy)?.patch(&self.lane.kind, &self.place_of(End::Copy), "", &patch).await;
+        self.see_reply("", reply).await;
+        Ok(())
+    }
+
+    /// Whether a copy's owner is a Binding of this consumer that has gone, or no longer has the copy's cluster.
+    pub async fn is_abandoned(&self, copy: &Meta) -> Result<bool, Problem> {
+        let config = &self.pass.config;
+        let (Some(label), Some(marker)) = (copy.label(markers::OWNER), copy.copy_marker()) else {
+            return Ok(false);
+        };
+        let cluster = marker.provider.as_ref().unwrap_or(&self.pass.provider_id);
+        if label == config.label && self.pass.link.standing().stands_for(cluster) || config.binding.is_none()
+        {
+            return Ok(false);
+        }
+        // The owners that the library makes have a colon in their name, and are no Bindings.
+        let owner = Owner::parse(&format!("{}/{}", config.owner.consumer, marker.binding));
+        let Some(owner) = owner.filter(|owner| owner.label() == label && !owner.name.contains(':')) else {
+            return Ok(false);
+        };
+        let (kind, place) = (Kind::of::<Binding>(), Place::new(&owner.namespace, &owner.name));
+        let read = config.home.get::<Binding>(&kind, &place);
+        match &*self.pass.reading(&format!("Binding {place}"), self.since, read).await {
+            Ok(binding) => Ok(binding.as_ref().is_none_or(|binding| lacks_cluster(binding, cluster))),
+            Err(error) if error.is_forbidden() => Ok(false),
+            Err(error) => Err(error.problem()),
+        }
+    }
+}
+
+/// Whether all of a Binding's providers are known, and none is the cluster with this ID.
+pub fn lacks_cluster(binding: &Binding, id: &str) -> bool {
+    let current = binding
+        .status
+        .as_ref()
+        .filter(|status| Some(status.observed_generation) == binding.metadata.generation);
+    current.is_some_and(|status| {
+        let selects_none = status
+            .condition(ConditionType::Connected)
+            .is_some_and(|connected| connected.reason == Reason::NoProviders.to_string());
+        (selects_none || !status.providers.is_empty())
+            && status.providers.iter().all(|provider| {
+                provider.cluster_id.as_ref().is_some_and(|known| known != id)
+                    && provider.former_ids.iter().all(|former| former != id)
+            })
+    })
+}
