@@ -28,9 +28,10 @@ fn a_binding_reads_exports_overwrites_and_deletes_only_what_its_account_may() {
 
     account.grant(&site.ns, &widget_rights(&w.group));
     site.binding.sweep();
-    site.wait_fates([Owned, Gone, Gone, Gone]);
+    // The account may not read the password, and the object does not go without it.
+    site.binding.wait_problem("db", "ClaimBlocked");
     site.binding.sweep();
-    assert_eq!(site.fates(), [Owned, Gone, Gone, Gone]);
+    assert_eq!(site.fates(), [Gone; 4]);
 
     account.grant(&site.ns, &all_rights(&w.group));
     site.binding.sweep();

@@ -13,7 +13,10 @@ use super::{
     output::{self, Format},
     target::{Target, Trust, command_for, object_name},
 };
-use crate::{controller::Scenario, engine::PlannedWrite};
+use crate::{
+    controller::Scenario,
+    engine::{Effect, PlannedWrite},
+};
 
 mod mask;
 
@@ -67,6 +70,8 @@ pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
 impl Difference {
     fn of(change: &PlannedWrite) -> Self {
         let (mut before, mut after) = (change.before.clone(), change.after.clone());
+        // A released copy keeps all that it has.
+        before.take_if(|_| change.effect == Effect::Release);
         if change.confidential || change.kind.is("", "Secret") {
             (before, after) = (
                 before.as_ref().map(|object| mask::object(object, after.as_ref(), "before")),

@@ -6,7 +6,10 @@ use super::{
     output::{self, Format},
     target::{Cluster, Target, Trust, command_for, object_name},
 };
-use crate::controller::Scenario;
+use crate::{
+    cluster::{Kind, Place},
+    controller::Scenario,
+};
 
 mod released;
 mod search;
@@ -16,11 +19,15 @@ pub struct Args {
     /// The Binding
     #[arg(value_parser = object_name)]
     name: String,
+    /// Only these, each as RESOURCE, RESOURCE/NAME or RESOURCE/NAMESPACE/NAME. With --released, orphaned copies,
+    /// volumes, Namespaces and CRDs are deleted only if they are named here
+    #[arg(value_name = "OBJECT")]
+    objects: Vec<String>,
     /// Instead of strays: the copies that the Binding has released. It need not exist any more
     #[arg(long)]
     released: bool,
     /// Instead of strays: the copies whose pruning or unbinding is waiting for something
-    #[arg(long, conflicts_with = "released")]
+    #[arg(long, conflicts_with_all = ["released", "Choice"])]
     pending: bool,
     #[command(flatten)]
     choice: released::Choice,
@@ -43,11 +50,36 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     }
 }
 
+impl Args {
+    /// Keeps the copies that were named, if any were.
+    fn choose<T>(&self, copies: &mut Vec<T>, what: &str, is_called: fn(&T, &str) -> bool) -> Result<()> {
+        for name in &self.objects {
+            let known = copies.iter().any(|copy| is_called(copy, name));
+            ensure!(
+                known,
+                "{name} is not among the {what} of Binding {}; leave out the names to list them",
+                self.name
+            );
+        }
+        copies
+            .retain(|copy| self.objects.is_empty() || self.objects.iter().any(|name| is_called(copy, name)));
+        Ok(())
+    }
+}
+
+fn is_called(kind: &Kind, short_names: &[String], place: &Place, name: &str) -> bool {
+    let (resource, object) = name.split_once('/').unwrap_or((name, ""));
+    let spellings = [kind.resource(), kind.plural.clone(), kind.name.clone()];
+    spellings.iter().chain(short_names).any(|spelling| spelling.eq_ignore_ascii_case(resource))
+        && (!name.contains('/') || object == place.name || object == place.to_string())
+}
+
 /// Lists what the planner would remove, and has it plan again for those that are confirmed.
 async fn by_plan(args: &Args, cluster: &Cluster, scenario: Scenario, [one, many]: [&str; 2]) -> Result<()> {
     let (binding, place) = (cluster.binding(&args.name).await?, cluster.place(&args.name));
     let inspector = args.trust.inspector(cluster, &binding);
-    let found = Box::pin(inspector.rehearse(scenario)).await?;
+    let mut found = Box::pin(inspector.rehearse(scenario)).await?;
+    args.choose(&mut found.changes, many, |change, name| is_called(&change.kind, &[], &change.place, name))?;
     let listed = changes::entries(&found.changes);
     args.format.print(&listed, || changes::table(&listed))?;
     changes::warn_of(&found.problems);

@@ -62,7 +62,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
 fn consequences(policy: DeletionPolicy) -> &'static str {
     match policy {
         DeletionPolicy::Protect => {
-            "It deletes: only copies whose source has been removed.\n\
+            "It deletes: only the copies that are listed with delete.\n\
              It keeps: all other copies and manifests (released), and this cluster's objects, CRDs and kubeconfigs."
         }
         DeletionPolicy::Delete => {
@@ -95,7 +95,7 @@ async fn list_victims(cluster: &Cluster, binding: &Binding, trust: &Trust) -> Re
         );
         if binding.spec.deletion_policy != DeletionPolicy::Orphan {
             output::warn(
-                "the controller waits for a provider that is away; --deletion-policy Orphan does not",
+                "the controller waits until it can read all of it; under --deletion-policy Orphan it does not",
             );
         }
     }

@@ -26,10 +26,12 @@ use super::{
 use crate::cluster::is_label_value;
 
 /// What unbinding has done since that was last announced.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Unbound {
     pub released: usize,
     pub deleted: usize,
+    /// The kubeconfig Secrets of the providers whose copies were released.
+    pub secrets: BTreeSet<String>,
 }
 
 pub(super) struct Board {

@@ -95,7 +95,12 @@ impl Reconcile<'_> {
         let patch = releasing(&self.observed(), &self.pass.config.label, orphaned);
         let reply =
             self.session(End::Copy)?.patch(&self.lane.kind, &self.place_of(End::Copy), "", &patch).await;
-        self.pass.link.board.unbound.lock().released += usize::from(reply.is_ok() && self.unbinds());
+        if reply.is_ok() && self.unbinds() {
+            let (secret, mut unbound) =
+                (self.pass.link.standing().secret.name.clone(), self.pass.link.board.unbound.lock());
+            unbound.released += 1;
+            unbound.secrets.insert(secret);
+        }
         self.see_reply("released", reply).await;
         Ok(())
     }

@@ -32,7 +32,7 @@ fn what_a_deleted_binding_released_is_listed_and_deleted_but_nothing_of_anybody_
     assert_mentions(&prune(&[]).failed(), &["--kubeconfig-secret"]);
     assert_mentions(&prune(&["--kubeconfig-secret", "eats"]).failed(), &["eats", "does not exist"]);
     assert_mentions(&prune(&["--kubeconfig-secret", "east", "widget/bd", "--yes"]).failed(), &["widget/bd"]);
-    assert_mentions(&prune(&["--kubeconfig-secret", "east"]).failed(), &["--yes"]);
+    assert_mentions(&prune(&["--kubeconfig-secret", "east"]).failed(), &["--yes", "still exists"]);
     let listed = prune(&["--kubeconfig-secret", "east", "--dry-run", "-o", "json"]).json();
     let mut names: Vec<_> =
         listed.as_array().unwrap().iter().map(|entry| entry["name"].as_str().unwrap()).collect();

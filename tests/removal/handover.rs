@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::{OWNER, RELEASED_BY, VOLUME_CLAIM, deliver_from, fill, living_uid, volume_claim, wait_owner};
 use crate::{
-    harness::{Fate::Released, POLICIES, Site, World, assert_mentions, create, sized, wait_fate, wipe},
+    harness::{
+        Fate::Released, POLICIES, Site, World, assert_mentions, create, merged, sized, wait_fate, wipe,
+    },
     manifests::{config_map, workload},
     providers::{PLACED_ON, assert_copies, bind_both, listing},
 };
@@ -42,7 +44,10 @@ fn a_renamed_binding_keeps_its_stateful_set_and_volume_under_every_policy() {
         binding.delete();
     }
     for ((old, new), pair) in old.iter().zip(&new).zip(&copies) {
-        assert_mentions(old.wait_event("Unbound")["message"].as_str().unwrap(), &["2 released, 0 deleted"]);
+        assert_mentions(
+            old.wait_event("Unbound")["message"].as_str().unwrap(),
+            &["2 released, 0 deleted", "--kubeconfig-secret east"],
+        );
         new.wait_synced(2);
         for copy in pair {
             wait_owner(copy, &new.name);
@@ -95,6 +100,28 @@ fn manifests_that_another_binding_is_waiting_for_are_handed_over_even_when_two_s
     wait_owner(&copies[1], "a");
     assert_eq!(copies.each_ref().map(living_uid), before);
     w.config_map(&w.east, "dropped").wait_gone();
+}
+
+#[test]
+fn a_handover_waits_while_the_manifests_of_the_taker_have_a_typo() {
+    let w = World::new();
+    w.connect("east", &w.east.kubeconfig());
+    let [moving, stays] = ["moving", "stays"].map(|name| config_map(name, "value"));
+    fill(&w, "old", &[moving.clone(), stays.clone()]);
+    let old = deliver_from(&w, "old", "old", json!({}));
+    old.wait_synced(2);
+    let copy = w.config_map(&w.east, "moving");
+    let uid = copy.uid();
+    fill(&w, "new", std::slice::from_ref(&moving));
+    let new = deliver_from(&w, "new", "new", json!({}));
+    new.wait_problem("moving", "Conflict");
+
+    fill(&w, "new", &[merged(moving.clone(), json!({"metadata": {"namspace": "shop"}}))]);
+    fill(&w, "old", &[stays]);
+    old.wait_message("Synced", "Progressing", &["moving", "Binding new"]);
+    fill(&w, "new", &[moving]);
+    wait_owner(&copy, "new");
+    assert_eq!(copy.uid(), uid);
 }
 
 #[test]

@@ -79,14 +79,26 @@ fn a_service_whose_port_is_held_by_its_predecessor_lands_once_that_is_pruned_by_
             json!({"spec": {"type": "NodePort", "ports": [merged(json!({"port": 80}), json!({"nodePort": port}))]}}),
         )
     };
-    let binding = deliver(&w, &[service("old", Value::Null)]);
+    let [kept, dropped] = ["kept", "dropped"].map(|name| config_map(name, "value"));
+    let binding = deliver(&w, &[service("old", Value::Null), kept.clone(), dropped]);
     let port = w.east.object("v1/Service", &w.ns, "old").field("/spec/ports/0/nodePort");
 
-    publish(&w, &[service("new", port.clone())]);
-    binding.wait_message("Synced", "Rejected", &["already allocated", "old"]);
-    w.cli(&w.consumer, &["prune", "--pending", "main", "--yes"]).ok();
+    let prune =
+        |more: &[&str]| w.cli(&w.consumer, &[&["prune", "--pending", "main", "--yes"], more].concat());
+    let names = || w.east.names("v1/ConfigMap", &w.ns);
+
+    publish(&w, &[service("new", port.clone()), merged(kept.clone(), json!({"kind": "Configmap"}))]);
+    assert_mentions(&binding.wait_problem("new", "Rejected").to_string(), &["already allocated"]);
+    assert_eq!(prune(&["--kubeconfig-secret", "west"]).code, 2);
+    assert_mentions(&prune(&["services/odl"]).failed(), &["services/odl"]);
+    assert_mentions(&prune(&["services/old"]).stderr, &["deleted 1 pending copy"]);
+    assert_eq!(names(), ["dropped", "kept"]);
+    prune(&[]);
+    assert_eq!(names(), ["kept"], "its kind is only mistyped");
+
+    publish(&w, &[service("new", port.clone()), kept]);
     binding.sweep();
-    binding.wait_synced(1);
+    binding.wait_synced(2);
     assert_eq!(w.east.object("v1/Service", &w.ns, "new").field("/spec/ports/0/nodePort"), port);
 }
 

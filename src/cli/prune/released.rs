@@ -9,14 +9,14 @@ use bindery_api::{
     markers::{self, Owner},
 };
 
-use super::{Args, search::Search};
+use super::{Args, is_called, search::Search};
 use crate::{
     cli::{
         changes::{self, Entry},
         output,
         target::{Cluster, namespace_name, object_name},
     },
-    cluster::{Connection, Connector, Meta, Session, cluster_id, discovery::Served},
+    cluster::{Connection, Connector, Meta, Place, Session, cluster_id, discovery::Served},
     decide::removal::{Case, Cause, Evidence, Holds, Removal, decide},
     engine::{Effect, PlannedWrite, lacks_cluster},
 };
@@ -26,10 +26,6 @@ const ATTEMPTS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Choice {
-    /// With --released: only these, each as RESOURCE, RESOURCE/NAME or RESOURCE/NAMESPACE/NAME. Orphaned copies,
-    /// volumes, Namespaces and CRDs are deleted only if they are named here
-    #[arg(value_name = "OBJECT", requires = "released")]
-    objects: Vec<String>,
     /// With --released: look on the provider whose kubeconfig is in this Secret, and not on the Binding's. Repeatable
     #[arg(long, value_name = "SECRET", requires = "released", value_parser = object_name)]
     kubeconfig_secret: Vec<String>,
@@ -51,16 +47,11 @@ struct Found {
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
-    let (place, named) = (cluster.place(&args.name), !args.choice.objects.is_empty());
+    let (place, named) = (cluster.place(&args.name), !args.objects.is_empty());
     let (mut copies, complete) = Box::pin(find(args, cluster)).await?;
-    if let Some(unknown) =
-        args.choice.objects.iter().find(|name| !copies.iter().any(|copy| copy.is_called(name)))
-    {
-        bail!(
-            "{unknown} is not among the copies that Binding {place} has released; run it without names to list them"
-        );
-    }
-    copies.retain(|copy| !named || args.choice.objects.iter().any(|name| copy.is_called(name)));
+    args.choose(&mut copies, "released copies", |copy, name| {
+        is_called(&copy.served.kind, &copy.served.short_names, &copy.meta.place(), name)
+    })?;
     let (mut victims, skipped): (Vec<_>, Vec<_>) =
         copies.into_iter().partition(|copy| copy.removal(&copy.meta, named, None) == Removal::Verify);
     let mut listed: Vec<_> = victims.iter().map(Found::entry).collect();
@@ -68,13 +59,15 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     args.format.print(&listed, || changes::table(&listed))?;
     for copy in &skipped {
         let name = format!("{}/{}", copy.served.kind.resource(), copy.meta.place());
-        output::note(format!("{name} ({}) is kept unless you name it.", copy.entry().cluster()));
+        let why = if copy.served.kind.holds() == Holds::Itself { "was orphaned" } else { "may hold data" };
+        output::note(format!("{name} ({}) {why}, and is kept unless you name it.", copy.entry().cluster()));
     }
+    warn_of_use(cluster, &victims).await;
 
     let amount = |number| output::count(number, "released copy", "released copies");
     if victims.is_empty() {
         if complete {
-            output::done(format!("Binding {place} has no released copies to delete"));
+            output::done(format!("found nothing to delete that was released under the name {place}"));
         }
     } else if args
         .consent
@@ -95,6 +88,31 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     }
     ensure!(complete, "not everything could be read, so there may be more released copies");
     Ok(())
+}
+
+/// A typo in the spec releases copies that are still needed, and they look like any others.
+async fn warn_of_use(cluster: &Cluster, victims: &[Found]) {
+    for copy in victims.iter().filter(|copy| copy.served.kind.holds() == Holds::OtherObjects) {
+        let Found { served, meta, .. } = copy;
+        output::warn(format!(
+            "all that {} {} holds goes with it, whoever owns that",
+            served.kind.name, meta.name
+        ));
+    }
+    for copy in victims {
+        let marker = copy.meta.copy_marker().filter(|marker| !marker.manifest && marker.provider.is_none());
+        let (kind, Some(source)) = (&copy.served.kind, marker.map(|marker| Place::from(&marker.source)))
+        else {
+            continue;
+        };
+        if let Ok(Some(_)) = cluster.session.get_meta(kind, &source).await {
+            return output::warn(format!(
+                "{} {source} still exists in this cluster, and others may. If you did not mean to unbind them, \
+                 restore the Binding instead: it takes their copies back",
+                kind.name
+            ));
+        }
+    }
 }
 
 /// The copies, and whether every place that the credentials reach could be read.
@@ -153,7 +171,7 @@ async fn find(args: &Args, cluster: &Cluster) -> Result<(Vec<Found>, bool)> {
         let looked = far.iter().cloned().collect::<Vec<_>>().join(", ");
         ensure!(
             search.listed,
-            "the credentials for {name} may list nothing in {looked}; pass --provider-namespace"
+            "the credentials for {name} may list nothing in {looked}; name the namespace of its copies with --provider-namespace"
         );
         if search.narrow {
             output::note(format!(
@@ -215,15 +233,6 @@ async fn connect(
 }
 
 impl Found {
-    fn is_called(&self, name: &str) -> bool {
-        let (kind, (resource, object)) = (&self.served.kind, name.split_once('/').unwrap_or((name, "")));
-        let mut spellings = [kind.resource(), kind.plural.clone(), kind.name.clone()]
-            .into_iter()
-            .chain(self.served.short_names.clone());
-        spellings.any(|spelling| spelling.eq_ignore_ascii_case(resource))
-            && (!name.contains('/') || object == self.meta.name || object == self.meta.place().to_string())
-    }
-
     fn entry(&self) -> Entry {
         let write = PlannedWrite::local(Effect::Delete, self.served.kind.clone(), self.meta.place());
         Entry::of(&PlannedWrite {

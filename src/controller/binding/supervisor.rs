@@ -61,6 +61,7 @@ pub struct Supervisor {
     requested: Option<String>,
     /// Why the Binding could not be configured or torn down.
     fault: Option<Problem>,
+    unbind_announced: bool,
     backoff: Backoff,
     /// When to look again although nothing has happened.
     alarm: Option<Instant>,
@@ -115,6 +116,7 @@ impl Supervisor {
             setup: None,
             stale: Stale::ALL,
             fault: None,
+            unbind_announced: false,
             backoff: Backoff::default(),
             alarm: None,
             published: Instant::now(),

@@ -5,13 +5,14 @@ use std::{collections::HashMap, sync::Arc};
 use bindery_api::{
     Binding,
     markers::Owner,
-    status::{Flow, ProviderState, ProviderStatus},
+    status::{Flow, InventoryEntry, ProviderState, ProviderStatus},
 };
 use kube::ResourceExt;
 
 use super::load::{Manifest, ManifestSet, read_all};
 use crate::{
     cluster::{Kind, Problem},
+    decide::removal::Evidence,
     engine::{Pass, Subject, Wanted},
     source::Neighbours,
 };
@@ -37,33 +38,61 @@ pub fn first_unapplied(
     })
 }
 
-/// Whether another Binding in this namespace has this manifest for this cluster. Its sources are read, and not
-/// its status, which may not show an edit yet.
-pub async fn is_wanted_by_another(
-    subject: Subject<'_>,
-    neighbours: &dyn Neighbours,
-) -> Result<bool, Problem> {
-    let Subject { pass, lane, key, since, .. } = subject;
-    let sets = pass.reading("manifests of others", since, read_others(pass, neighbours)).await;
-    let sets = Result::as_ref(&sets).map_err(Problem::clone)?;
-    Ok(sets.iter().any(|set| !matches!(set.find(&lane.kind, &key.place), Ok(None))))
+/// A manifest that may be this object, with a typo in its `apiVersion` or `kind`.
+pub fn mistyped<'a>(pass: &Pass, set: &'a ManifestSet, kind: &Kind, name: &str) -> Option<&'a Manifest> {
+    let lanes = pass.link.lanes();
+    set.all().find(|manifest| {
+        manifest.name == name
+            && (manifest.group == kind.group || manifest.kind == kind.name)
+            && !lanes
+                .iter()
+                .any(|lane| lane.flow() == Flow::Manifest && lane.kind.is(&manifest.group, &manifest.kind))
+    })
 }
 
-async fn read_others(pass: &Pass, neighbours: &dyn Neighbours) -> Result<Vec<Arc<ManifestSet>>, Problem> {
-    let (config, mut sets) = (&pass.config, Vec::new());
+/// Another Binding with this cluster, and its manifests if they can be read.
+type Other = (Arc<Binding>, Option<Arc<ManifestSet>>);
+
+/// Whether another Binding in this namespace has this manifest for this cluster, or may have. Its sources are
+/// read, and not its status, which may not show an edit yet.
+pub async fn claim_of_another(
+    subject: Subject<'_>,
+    neighbours: &dyn Neighbours,
+) -> Result<Option<Evidence>, Problem> {
+    let Subject { pass, lane, key, since, .. } = subject;
+    let others = pass.reading("manifests of others", since, read_others(pass, neighbours)).await;
+    let others = Result::as_ref(&others).map_err(Problem::clone)?;
+    let mut sets = others.iter().filter_map(|(_, set)| set.as_ref());
+    if sets.any(|set| !matches!(set.find(&lane.kind, &key.place), Ok(None))) {
+        return Ok(Some(Evidence::WantedByAnother));
+    }
+    let has_place = |entry: &InventoryEntry| {
+        (entry.flow, entry.resource()) == (Flow::Manifest, lane.kind.resource())
+            && (!entry.namespaced || entry.namespaces.contains(&key.place.namespace))
+    };
+    let mut broken = others.iter().filter(|(_, set)| set.is_none()).map(|(other, _)| other);
+    let near = broken.find(|other| other.status.iter().flat_map(|status| &status.inventory).any(has_place));
+    Ok(near.map(|other| {
+        Evidence::Premature(format!(
+            "the manifests of Binding {}, which may want it, can be read",
+            other.name_any()
+        ))
+    }))
+}
+
+async fn read_others(pass: &Pass, neighbours: &dyn Neighbours) -> Result<Vec<Other>, Problem> {
+    let (config, mut others) = (&pass.config, Vec::new());
     for other in neighbours.in_namespace(&config.owner.namespace) {
         let owner = Owner { name: other.name_any(), ..config.owner.clone() };
         if owner == config.owner || !may_deliver_to(&other, &pass.provider_id) {
             continue;
         }
         match read_all(&config.home, &owner, &other.spec.mapping, &other.spec.manifests).await {
-            Ok(set) => sets.push(set),
             Err(problem) if problem.may_pass() => return Err(problem),
-            // A Binding whose sources are broken waits for nothing of ours.
-            Err(_) => {}
+            set => others.push((other, set.ok())),
         }
     }
-    Ok(sets)
+    Ok(others)
 }
 
 /// A provider that has not been tried yet may turn out to be any cluster.

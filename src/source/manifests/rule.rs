@@ -62,17 +62,22 @@ impl Rule for ManifestRule {
             return Ok(Evidence::InUse);
         }
         let notebook = pass.config.notebook.as_ref();
+        let impatient = notebook.is_some_and(|notebook| notebook.impatient);
         if let Some(neighbours) = &self.neighbours {
             if notebook.is_none() && !pass.link.see_sources(Some(set.digest)) {
                 return Ok(Evidence::Premature("the sources have been unchanged for 5 s".into()));
             }
             // This comes first, or two Bindings that swap objects would each wait for the other.
-            if prune::is_wanted_by_another(subject, &**neighbours).await? {
-                return Ok(Evidence::WantedByAnother);
+            let claim = prune::claim_of_another(subject, &**neighbours).await?;
+            if let Some(claim) = claim.filter(|claim| !impatient || *claim == Evidence::WantedByAnother) {
+                return Ok(claim);
             }
         }
-        if notebook.is_some_and(|notebook| notebook.impatient) {
-            return Ok(Evidence::Clear);
+        if impatient {
+            let typo = prune::mistyped(pass, &set, &lane.kind, &key.place.name);
+            return Ok(typo.map_or(Evidence::Clear, |manifest| {
+                Evidence::Premature(format!("the kind at {} is served", manifest.origin))
+            }));
         }
         let unapplied = async { prune::first_unapplied(pass, &set, wanted) };
         let unapplied = pass.reading(&format!("unapplied {}", set.digest), since, unapplied).await;

@@ -52,12 +52,14 @@ impl Supervisor {
         }
     }
 
-    pub(super) async fn announce_unbound(&self, Unbound { released, deleted }: Unbound) {
+    pub(super) async fn announce_unbound(&self, Unbound { released, deleted, secrets }: Unbound) {
         let place = place_of(&self.binding);
         let mut news =
             Problem::new(Reason::Unbound, format!("copies unbound: {released} released, {deleted} deleted"));
         if released > 0 {
             let command = format!("bindery prune --released {} -n {}", place.name, place.namespace);
+            let command =
+                secrets.iter().fold(command, |command, secret| command + " --kubeconfig-secret " + secret);
             news = news.advising(&format!("to delete the released ones, run {command}"));
         }
         self.record(false, &news).await;

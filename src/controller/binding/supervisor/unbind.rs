@@ -61,10 +61,13 @@ impl Supervisor {
         if let Some(heartbeat) = &self.binding.spec.heartbeat {
             heartbeat::stop(driver, &heartbeat.namespace).await;
         }
+        // This task ends with the Binding, so the Event goes first.
+        if !std::mem::replace(&mut self.unbind_announced, true) {
+            let unbound = driver.unbound().clone();
+            self.announce_unbound(unbound).await;
+        }
         self.set_finalizer(false).await?;
         self.setup = None;
-        let unbound = *driver.unbound();
-        self.announce_unbound(unbound).await;
         Ok(())
     }
 
