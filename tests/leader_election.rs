@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Action, Object, Process, Proxy, Request, World, eventually, throughout};
+use crate::harness::{Action, Object, Process, Proxy, Request, World, eventually};
 
 const LEASE: &str = "coordination.k8s.io/v1/Lease";
 
@@ -31,15 +31,21 @@ fn sync_an_edit(w: &World, size: u32) {
 
 /// Every pass starts by reading the kubeconfig, so a replica that does not read it cannot write to a provider.
 #[track_caller]
-fn assert_at_rest(proxy: &Proxy) {
+fn assert_at_rest(replica: &Process, proxy: &Proxy) {
+    // It has had its chance once it has ended, or has made two more attempts to lead.
+    let attempts = || proxy.matching(|request| request.path.contains("/leases")).len();
+    let enough = attempts() + 2;
+    eventually(
+        "it to end or try again",
+        || replica.exit_status().is_some() || attempts() >= enough,
+        |done| *done,
+    );
     let works = |request: &Request| {
         let reads_kubeconfig = request.own && request.path.ends_with("/secrets/east");
         reads_kubeconfig || (request.is_write() && !request.path.contains("/leases"))
     };
-    throughout(2, || {
-        let work = proxy.matching(works);
-        assert!(work.is_empty(), "{work:#?}");
-    });
+    let work = proxy.matching(works);
+    assert!(work.is_empty(), "{work:#?}");
 }
 
 #[test]
@@ -50,7 +56,7 @@ fn a_standby_does_nothing_until_the_leader_is_terminated_or_killed() {
     let (second, standby) = replica(&w);
     w.bind_widgets(json!({}));
     sync_an_edit(&w, 1);
-    assert_at_rest(&standby);
+    assert_at_rest(&second, &standby);
     assert!(second.metric("bindery_leader", &[]) < 1.0);
     let lease = the_lease(&w);
     assert_eq!(lease.field("/spec/leaseDurationSeconds"), 15);
@@ -84,7 +90,7 @@ fn a_leader_that_cannot_renew_has_stopped_by_the_time_that_another_leads() {
     sync_an_edit(&w, 2);
     w.widget(&w.east, "a").report_ready(true);
     w.widget(&w.consumer, "a").wait_ready();
-    assert_at_rest(&proxy);
+    assert_at_rest(&leader, &proxy);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::{
     harness::{
         DELETION_POLICY,
         Fate::{Gone, Owned, Released},
-        Object, Proxy, Site, World, create, fate, sized, throughout, wait_fate,
+        Object, PROBLEM, Proxy, Site, World, create, fate, sized, wait_fate,
     },
     providers::{PLACED_ON, REPLACES, assert_copies, enrol, offer_both, selecting},
 };
@@ -77,7 +77,9 @@ fn a_provider_that_is_gone_for_good_blocks_deletions_until_orphan_lets_go() {
     site.binding.delete();
     site.binding.wait_message("Ready", "Unreachable", &["Orphan"]);
     waiting.delete();
-    throughout(2, || assert!(site.binding.exists() && waiting.exists()));
+    waiting.wait("to say why it stays", |seen| seen.pointer(PROBLEM).is_some());
+    site.binding.sweep();
+    assert!(waiting.exists());
     site.binding.patch(json!({"spec": {"deletionPolicy": "Orphan"}}));
     site.binding.wait_gone();
     waiting.wait_gone();

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::harness::{
     Action,
     Fate::{Owned, Released},
-    Proxy, Request, Site, World, eventually, fate, throughout, wipe,
+    Proxy, Request, Site, World, eventually, fate, wipe,
 };
 
 /// Far above what back-off allows, and far below a loop that does not back off.
@@ -73,13 +73,11 @@ fn assert_faults_do_no_harm(inject: fn(&Request, Action) -> Action) {
         site.binding.wait_field("/status/lastHandledReconcileAt", "faulty");
         site.binding.wait_reason("Ready", reason);
     }
-    throughout(1, || {
-        for (site, proxy, ..) in &cases {
-            assert!(proxy.writes().is_empty(), "{}: {:#?}", site.ns, proxy.writes());
-            assert!(site.widget(&w.consumer, "doomed").exists(), "{}", site.ns);
-            assert_eq!(["first", "second"].map(|name| fate(&site.secret(&w.consumer, name))), [Owned; 2]);
-        }
-    });
+    for (site, proxy, ..) in &cases {
+        assert!(proxy.writes().is_empty(), "{}: {:#?}", site.ns, proxy.writes());
+        assert!(site.widget(&w.consumer, "doomed").exists(), "{}", site.ns);
+        assert_eq!(["first", "second"].map(|name| fate(&site.secret(&w.consumer, name))), [Owned; 2]);
+    }
     assert!(peak_memory_in_kib(&w) < MOST_KIB_OF_MEMORY);
     for (site, proxy, ..) in &cases {
         let requests = u64::try_from(proxy.requests().len()).unwrap();

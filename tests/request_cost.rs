@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::json;
 
-use crate::harness::{Object, Proxy, World, assert_no_writes, eventually, settle, throughout, wait_idle};
+use crate::harness::{Object, Proxy, World, assert_no_writes, eventually, settle, wait_idle};
 
 fn create_widgets(w: &World, numbers: Range<u32>) {
     let manifest =
@@ -50,7 +50,9 @@ fn a_restart_writes_nothing() {
     controller.restart();
     let sweeps = || controller.metric("bindery_passes_total", &[("kind", "sweep"), ("result", "ok")]);
     eventually("the first sweep", sweeps, |count| *count >= 1.0);
-    throughout(2, || assert_no_writes(&[&home, &provider]));
+    // By the end of the next poll, the status of that sweep has been worked out too.
+    controller.wait_passes("poll", 1);
+    assert_no_writes(&[&home, &provider]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Object, Process, World, condition, eventually, throughout};
+use crate::harness::{Object, Process, World, condition, eventually};
 
 fn start_shard(w: &World, requirement: &str) -> Process {
     let selector = format!("test={},{requirement}", w.id);
@@ -43,11 +43,14 @@ fn each_shard_has_its_own_lease_and_serves_only_what_it_selects() {
     let fleet = w.fleet_sync("fleet", json!({"clusterAPI": {}}));
     fleet.label("shard", "b");
     east.wait_synced(1);
-    throughout(1, || {
-        for unserved in [&west, &fleet] {
-            assert_eq!(unserved.field("/status/conditions"), Value::Null, "{unserved}");
-        }
-    });
+    // Each kind has one watch, so whoever has seen these has seen what came before.
+    east.sweep();
+    let served = w.fleet_sync("served", json!({"clusterAPI": {}}));
+    served.label("shard", "a");
+    served.wait("a status", |seen| seen["status"]["conditions"].is_array());
+    for unserved in [&west, &fleet] {
+        assert_eq!(unserved.field("/status/conditions"), Value::Null, "{unserved}");
+    }
 
     let the_rest = start_shard(&w, "shard notin (a)");
     west.wait_synced(1);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::harness::{Action, Object, World, assert_no_writes, eventually, throughout};
+use crate::harness::{Action, Object, Site, World, assert_no_writes, eventually};
 
 fn suspend(binding: &Object) {
     let patched = binding.patch(json!({"spec": {"suspend": true}}));
@@ -27,10 +27,14 @@ fn a_suspended_binding_moves_nothing_and_catches_up_when_resumed() {
     object.patch(json!({"spec": {"size": 2}}));
     copy.patch_status(json!({"phase": "Running"}));
     w.widget(&w.consumer, "b").apply(json!({"spec": {"size": 1}}));
-    throughout(2, || {
-        assert_no_writes(&[&proxy]);
-        assert_eq!(object.field("/status"), Value::Null);
-    });
+    // Another Binding of the kind hears of its object through the same watch, and later.
+    let witness = Site::new(&w, "witness");
+    witness.bind(json!({}));
+    witness.binding.wait_ready();
+    witness.widget(&w.consumer, "last").apply(json!({"spec": {"size": 1}}));
+    witness.binding.wait_synced(1);
+    assert_no_writes(&[&proxy]);
+    assert_eq!(object.field("/status"), Value::Null);
 
     binding.patch(json!({"spec": {"suspend": false}}));
     binding.wait_synced(2);
@@ -72,7 +76,12 @@ fn requested_at_starts_a_sweep_and_is_echoed_only_when_that_has_ended() {
     proxy.forget();
     binding.annotate("bindery.dev/requested-at", "any text");
     proxy.wait_requests(1, |request| request.lists("widgets"));
-    throughout(2, || assert_eq!(binding.field("/status/lastHandledReconcileAt"), Value::Null));
+    // An edit has a status written while the sweep still hangs.
+    let generation = binding.patch(json!({"spec": {"wait": true}}))["metadata"]["generation"].take();
+    assert_eq!(
+        binding.wait_field("/status/observedGeneration", generation)["status"]["lastHandledReconcileAt"],
+        Value::Null
+    );
 
     drop(shut);
     binding.wait_field("/status/lastHandledReconcileAt", "any text");

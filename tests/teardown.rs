@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{
     CRD,
     Fate::{Gone, Released},
-    Site, World, throughout,
+    Site, World,
 };
 
 #[test]
@@ -60,7 +60,9 @@ fn a_deleted_kubeconfig_secret_stays_for_as_long_as_an_unbind_needs_it_and_for_n
     living.binding.wait_reason("Connected", "SecretNotFound");
     assert_eq!(living.uids(), uids);
     copy.wait("deletion to begin", |seen| seen["metadata"]["deletionTimestamp"].is_string());
-    throughout(1, || assert!(needed.exists() && unbinding.binding.exists()));
+    // The Secret that was deleted later has gone, so this one has had its turn.
+    unbinding.binding.sweep();
+    assert!(needed.exists());
 
     copy.patch(json!({"metadata": {"finalizers": null}}));
     unbinding.binding.wait_gone();

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{
     Account, CRD,
     Fate::{Gone, Owned},
-    Object, Site, World, all_rights, merged, rule, throughout, wait_false, widget_rights,
+    Object, Site, World, all_rights, merged, rule, wait_false, widget_rights,
 };
 
 #[test]
@@ -105,7 +105,8 @@ fn other_namespaces_need_an_account_and_only_those_that_it_can_list_are_covered(
     home.bind(json!({"resources": resources, "namespaceSelector": {"matchLabels": {"covered": w.id}}}));
     home.binding.wait_message("Ready", "AccessDenied", &["serviceAccountName"]);
     let far_copies = || w.east.list(&w.widget_kind, "");
-    throughout(1, || assert_eq!(far_copies().len(), 0));
+    home.binding.sweep();
+    assert_eq!(far_copies().len(), 0);
 
     home.account("team", &[]).grant(&open.ns, &widget_rights(&w.group));
     home.binding.patch(json!({"spec": {"serviceAccountName": "team"}}));

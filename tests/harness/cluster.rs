@@ -33,7 +33,7 @@ pub struct Cluster {
     /// The UID of kube-system.
     pub id: String,
     pub(super) client: Client,
-    pub(super) servers: Arc<Servers>,
+    pub servers: Arc<Servers>,
     admin: Kubeconfig,
 }
 

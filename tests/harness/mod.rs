@@ -68,7 +68,7 @@ pub use self::{
     },
     transport::RUNTIME,
     tunnel::Tunnel,
-    wait::{assert_mentions, eventually, retry, throughout},
+    wait::{assert_mentions, eventually, retry},
     widget::{PROBLEM, create, sized},
     world::World,
 };

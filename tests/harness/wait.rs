@@ -37,16 +37,6 @@ pub fn eventually<T: Debug>(what: &str, mut observe: impl FnMut() -> T, accept: 
     })
 }
 
-/// Repeats `check`, which asserts, for so many seconds.
-pub fn throughout(seconds: u64, mut check: impl FnMut()) {
-    let end = Instant::now() + Duration::from_secs(seconds);
-    while Instant::now() < end {
-        check();
-        sleep(LONGEST_PAUSE);
-    }
-    check();
-}
-
 /// Asserts that a message holds each of these names.
 #[track_caller]
 pub fn assert_mentions(text: &str, names: &[&str]) {

@@ -6,7 +6,7 @@ use super::{
     completed, config_map, copy_of, deliver, deployment, file, job, manifest, pod_spec, providers, publish,
     roll_out, spec, workload,
 };
-use crate::harness::{Crd, DEPLOYMENT, Process, World, command, condition, eventually, merged, throughout};
+use crate::harness::{Crd, DEPLOYMENT, Process, World, command, condition, eventually, merged};
 
 #[test]
 fn healthy_says_what_is_not_ready_where_and_why_and_counts_toward_ready_only_with_wait() {
@@ -156,7 +156,8 @@ fn kubectl_wait_returns_once_the_rollout_is_done_also_right_after_an_edit() {
 
         copy.wait_field("/spec/replicas", replicas);
         binding.wait_message("Healthy", "Progressing", &["web"]);
-        throughout(1, || assert!(kubectl.exit_status().is_none(), "it returned early: {}", kubectl.log()));
+        assert_ne!(condition(&binding.sweep(), "Ready")["status"], "True");
+        assert!(kubectl.exit_status().is_none(), "it returned early: {}", kubectl.log());
 
         roll_out(&copy);
         let ended = eventually("kubectl wait to return", || kubectl.exit_status(), Option::is_some);
