@@ -28,6 +28,7 @@ mod trace;
 mod unbind;
 mod uninstall;
 
+mod binding_flags;
 mod changes;
 mod confirm;
 mod installation;
@@ -39,7 +40,6 @@ mod progress;
 mod readiness;
 mod rights;
 mod target;
-mod terms;
 
 /// Use APIs that are operated in other Kubernetes clusters, and deliver manifests to them
 #[derive(Parser)]

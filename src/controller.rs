@@ -1,14 +1,7 @@
 //! The controller process: its flags, its election, and the loops that it runs while it leads.
 
 mod admin;
-mod binding;
-mod condition;
-mod fleet;
-mod inspect;
-mod keeper;
 mod leader;
-mod registry;
-mod updates;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -16,14 +9,15 @@ use anyhow::{Context as _, bail};
 use bindery_api::Binding;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::{admin::Admin, keeper::Keeper, leader::Election, registry::Registry};
-pub use self::{
-    inspect::{Inspector, Scenario},
-    leader::{holder, is_lease_name},
-    registry::{place_of, resources_of},
-};
+pub use self::leader::{holder, is_lease_name};
+use self::{admin::Admin, leader::Election};
 use crate::{
-    cluster::{Backoff, Feed, Kind, Session, Triggers, cluster_id, is_label_value, kubeconfig::Allowances},
+    backoff::Backoff,
+    binding::{self, Context},
+    cluster::{ListQuery, Session, Triggers, cluster_id, is_label_value, kubeconfig::Allowances},
+    fleet,
+    link::Live,
+    object::Kind,
     telemetry,
 };
 
@@ -78,21 +72,6 @@ fn consumer_id(text: &str) -> Result<String, String> {
         .ok_or_else(|| "use the ID that the reason ConsumerChanged names".into())
 }
 
-/// What every Binding's supervisor shares.
-struct Context {
-    home: Session,
-    /// The controller's own namespace.
-    namespace: String,
-    /// The ID that markers carry.
-    consumer: String,
-    /// The cluster's real ID, which differs after a restore.
-    own_id: String,
-    allowances: Allowances,
-    default_account: Option<String>,
-    poll_window: Duration,
-    registry: Arc<Registry>,
-}
-
 /// Runs until SIGTERM or SIGINT, or until it loses the election.
 pub async fn run(home: Session, namespace: String, options: Options) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -104,7 +83,12 @@ pub async fn run(home: Session, namespace: String, options: Options) -> anyhow::
     let serve = async {
         let own_id = reach(&home, &shard).await?;
         admin.set_ready();
-        let work = lead(&home, &namespace, &options, own_id);
+        let work = async {
+            loop {
+                lead(&home, &namespace, &options, own_id.clone()).await;
+                tracing::warn!("this cluster's resourceVersions have gone back, so everything is read again");
+            }
+        };
         let Some(election) = &election else { return work.await };
         election.win().await;
         tokio::select! {
@@ -128,7 +112,7 @@ pub async fn run(home: Session, namespace: String, options: Options) -> anyhow::
 async fn reach(home: &Session, shard: &str) -> anyhow::Result<String> {
     let mut backoff = Backoff::default();
     loop {
-        let listed = home.peek(&Feed::new(&Kind::of::<Binding>(), "").labelled(shard)).await;
+        let listed = home.peek(&ListQuery::new(&Kind::of::<Binding>(), "").labelled(shard)).await;
         match listed.and(cluster_id(home).await) {
             Ok(id) => return Ok(id),
             Err(error) if error.code() == Some(400) => {
@@ -143,8 +127,8 @@ async fn reach(home: &Session, shard: &str) -> anyhow::Result<String> {
     }
 }
 
-/// All of the work. Dropping this stops every write.
-async fn lead(home: &Session, namespace: &str, options: &Options, own_id: String) -> anyhow::Result<()> {
+/// All of the work, until the cluster turns out to have been restored. Dropping this stops every write.
+async fn lead(home: &Session, namespace: &str, options: &Options, own_id: String) {
     telemetry::note_leading();
     let shard = options.shard_selector.clone().unwrap_or_default();
     let context = Arc::new(Context {
@@ -160,10 +144,11 @@ async fn lead(home: &Session, namespace: &str, options: &Options, own_id: String
         default_account: options.default_service_account.clone(),
         poll_window: options.poll_window,
         registry: Arc::default(),
+        writer: Arc::new(Live),
+        dialer: None,
     });
     tracing::info!("working as consumer {}", context.consumer);
     let triggers = Triggers::new(home.clone());
-    let keeper = Keeper::new(home, &context.registry);
     let fleets = fleet::Settings {
         namespace: namespace.to_owned(),
         shard: shard.clone(),
@@ -171,10 +156,9 @@ async fn lead(home: &Session, namespace: &str, options: &Options, own_id: String
         workload_identity: options.gcp_workload_identity,
         allowances: context.allowances.clone(),
     };
-    tokio::join!(
-        binding::run(&context, &triggers, &keeper, &shard),
-        keeper.run(&triggers),
-        fleet::run(home.clone(), triggers.clone(), fleets),
-    );
-    bail!("the controller's loops have ended")
+    tokio::select! {
+        () = binding::run(&context, &triggers, &shard) => {}
+        () = fleet::run(home.clone(), triggers.clone(), fleets) => {}
+        () = triggers.restored.notified() => {}
+    }
 }

@@ -4,18 +4,22 @@
 //! clusters: find them with [`Clusters`], reconcile a kind in all of them with [`Operator`], and apply
 //! objects with health and pruning through a [`Bundle`]. Every call gets a fresh client.
 
+mod backoff;
+mod binding;
 mod cli;
 mod cluster;
 mod controller;
 mod decide;
-mod engine;
+mod fleet;
 mod library;
+mod link;
+mod object;
 mod source;
 mod telemetry;
 
 pub use bindery_api::Reason;
 #[doc(hidden)]
 pub use cli::run as run_cli;
-pub use cluster::Problem;
-pub use engine::Health;
+pub use decide::Health;
 pub use library::{Bundle, Cluster, Clusters, Next, Operator};
+pub use object::Problem;

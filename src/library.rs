@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! Clusters -> members -> for each: watcher -> queue of keys -> call (fresh Cluster, live object)
-//!                                                               `-> Bundle -> the engine
+//!                                                               `-> Bundle -> a link
 //! ```
 
 mod bundle;

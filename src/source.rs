@@ -1,23 +1,24 @@
-//! What should exist: bound resources, permission claims and manifests. Each is an engine [`Source`].
+//! What should exist: bound resources, permission claims and manifests. Each is a link's [`Source`].
 
 mod bound;
 mod claims;
+mod conflict;
 pub mod manifests;
 mod scope;
 
 use std::sync::Arc;
 
-pub use claims::Claims;
-pub use scope::{Neighbours, Rival, Scope, Terms, ready_condition, selector, validate};
+use crate::link::Source;
 
-use crate::engine::Source;
+pub use bound::{BoundSource, Duty, Unrouted};
+pub use claims::Claims;
+pub use scope::{Neighbours, ResolvedSpec, Rival, Scope, ready_condition, selector, validate};
 
 /// The sources of a Binding. Claims come after the bound resources that refer to them.
-pub fn of_binding(scope: &Arc<Scope>) -> Vec<Arc<dyn Source>> {
-    let claims = Arc::new(Claims::readable(&scope.terms.spec, &scope.terms.namespace));
-    vec![
-        Arc::new(manifests::Manifests::of_binding(scope)),
-        Arc::new(bound::BoundSource { scope: scope.clone(), claims: claims.clone() }),
-        Arc::new(claims::ClaimSource { scope: scope.clone(), claims }),
-    ]
+pub fn of_binding(bound: &Arc<BoundSource>, manifests: &Arc<manifests::Memory>) -> Vec<Arc<dyn Source>> {
+    let manifests = Arc::new(manifests::Manifests::of_binding(&bound.scope, manifests));
+    [manifests as Arc<dyn Source>, bound.clone()]
+        .into_iter()
+        .chain(claims::sources(&bound.scope, &bound.claims))
+        .collect()
 }

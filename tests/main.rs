@@ -7,6 +7,7 @@
 mod allowances;
 mod binding_status;
 mod bounds;
+mod change_cost;
 mod claims;
 mod cli;
 mod confidentiality;
@@ -18,6 +19,7 @@ mod cursors;
 mod deletion_policy;
 mod demo;
 mod docs;
+mod etcd_restores;
 mod examples;
 mod fairness;
 mod fleets;

@@ -1,6 +1,6 @@
 //! Each everyday fault gives its reason, harms nothing else, and ends by itself.
 //!
-//! `interval` is an hour throughout, so no recovery here is owed to a periodic sweep.
+//! `interval` is an hour so no recovery here is owed to a periodic sweep.
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,7 @@
 //! The status of a Binding. It stays small however many objects there are.
 
+mod packing;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -10,8 +12,8 @@ use crate::{ConditionType, binding::KubeconfigSecretRef};
 
 /// What the controller last saw, and what it must remember.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("default" = { "observedGeneration": -1 }))]
+#[serde(rename_all = "camelCase", remote = "Self")]
+#[schemars(rename = "BindingStatus", extend("default" = { "observedGeneration": -1 }))]
 #[non_exhaustive]
 pub struct BindingStatus {
     /// The generation of the spec that this status is about.
@@ -54,6 +56,9 @@ pub struct BindingStatus {
     /// The parts of the inventory that each provider has allowed, and so may have copies in. Unset: all of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allowed: Option<Vec<Allowed>>,
+    /// In a status with very many namespaces, each of them once. The Rust type puts them back in their places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
     /// Since when something has been waiting to be pruned or unbound.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending_since: Option<Time>,
@@ -79,6 +84,7 @@ impl Default for BindingStatus {
             clashes: Vec::new(),
             inventory: Vec::new(),
             allowed: None,
+            namespaces: Vec::new(),
             pending_since: None,
         }
     }
@@ -232,6 +238,9 @@ pub struct InventoryEntry {
     /// The namespaces in this cluster that were covered; for manifests, those on the providers.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub namespaces: BTreeSet<String>,
+    /// More namespaces, as indexes into status.namespaces, such as 0-4,7.
+    #[serde(default, rename = "namespaceIndexes", skip_serializing_if = "String::is_empty")]
+    pub namespace_indexes: String,
     /// Whether resourceSelector bound it. It then stays bound when its labels change.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub selected: bool,
@@ -265,5 +274,9 @@ pub struct AllowedPlaces {
     /// Entries of the inventory, as flow/plural.group.
     pub types: BTreeSet<String>,
     /// As in the inventory. The empty name stands for the whole cluster.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub namespaces: BTreeSet<String>,
+    /// More namespaces, as indexes into status.namespaces, such as 0-4,7.
+    #[serde(default, rename = "namespaceIndexes", skip_serializing_if = "String::is_empty")]
+    pub namespace_indexes: String,
 }

@@ -544,6 +544,9 @@ spec:
                       items:
                         description: Types that were allowed in the same namespaces.
                         properties:
+                          namespaceIndexes:
+                            description: More namespaces, as indexes into status.namespaces, such as 0-4,7.
+                            type: string
                           namespaces:
                             description: As in the inventory. The empty name stands for the whole cluster.
                             items:
@@ -555,7 +558,6 @@ spec:
                               type: string
                             type: array
                         required:
-                        - namespaces
                         - types
                         type: object
                       type: array
@@ -640,6 +642,9 @@ spec:
                     kind:
                       description: The kind.
                       type: string
+                    namespaceIndexes:
+                      description: More namespaces, as indexes into status.namespaces, such as 0-4,7.
+                      type: string
                     namespaced:
                       description: Whether its objects have a namespace.
                       type: boolean
@@ -669,6 +674,11 @@ spec:
                 description: The value of the annotation bindery.dev/requested-at, once its sweep has ended.
                 nullable: true
                 type: string
+              namespaces:
+                description: In a status with very many namespaces, each of them once. The Rust type puts them back in their places.
+                items:
+                  type: string
+                type: array
               objects:
                 description: Counts of bound, claimed and delivered objects. One that goes to several providers counts once for each.
                 nullable: true

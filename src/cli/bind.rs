@@ -5,20 +5,23 @@ use bindery_api::{Binding, BindingSpec, markers::fit_name};
 use serde_json::{Value, json};
 
 use super::{
+    binding_flags::BindingFlags,
     manifest::{self, RBAC},
     output,
     portable::Portable,
     readiness::{GiveUp, Readiness, sweep_request},
     rights::Rule,
     target::{Target, not_installed, object_name},
-    terms::Terms,
 };
-use crate::cluster::{Kind, Place, Session, cluster_id};
+use crate::{
+    cluster::{Session, cluster_id},
+    object::{Kind, Place},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    terms: Terms,
+    flags: BindingFlags,
     /// The provider's kubeconfig [default: your own, with --provider-context]
     #[arg(long, value_name = "FILE", required_unless_present = "provider_context")]
     provider_kubeconfig: Option<PathBuf>,
@@ -42,16 +45,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, target: &Target) -> Result<()> {
-    let terms = &args.terms;
+    let flags = &args.flags;
     let path = args.provider_kubeconfig.as_deref().or(target.kubeconfig.as_deref());
     let kubeconfig = Portable::read(path, args.provider_context.as_deref())?;
-    let (text, config) = kubeconfig.render(terms.allow_insecure_tls)?;
+    let (text, config) = kubeconfig.render(flags.allow_insecure_tls)?;
     let provider = Session::fresh(config)?;
     let provider_id = identify(&provider, args.cluster_id.as_deref()).await?;
-    let kinds = terms.kinds(&provider).await?;
+    let kinds = flags.kinds(&provider).await?;
     kubeconfig.warn_if_local("put another address in the provider's kubeconfig");
 
-    let bundle = |namespace: &str| terms.bundle(namespace, &args.spec(), &text, args.cluster_id.as_deref());
+    let bundle = |namespace: &str| flags.bundle(namespace, &args.spec(), &text, args.cluster_id.as_deref());
     if args.export {
         let namespace = match &target.namespace {
             Some(namespace) => namespace.clone(),
@@ -60,12 +63,12 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
             }
         };
         let mut objects = bundle(&namespace);
-        objects.push(editor_role(&Place::new(namespace, &terms.name), &kinds));
+        objects.push(editor_role(&Place::new(namespace, &flags.name), &kinds));
         return output::print_documents(&objects);
     }
 
     let cluster = target.open().await?;
-    let existing = cluster.session.get_meta(&Kind::of::<Binding>(), &cluster.place(&terms.name)).await;
+    let existing = cluster.session.get_meta(&Kind::of::<Binding>(), &cluster.place(&flags.name)).await;
     let existed = existing.map_err(not_installed)?.is_some();
     ensure!(
         !cluster_id(&cluster.session).await.is_ok_and(|id| id == provider_id),
@@ -78,14 +81,14 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     }
     if existed {
         // The status may be about the credentials that were just replaced.
-        cluster.patch_binding(&terms.name, &sweep_request()).await?;
+        cluster.patch_binding(&flags.name, &sweep_request()).await?;
     }
-    args.readiness.wait(&cluster, &terms.name, GiveUp::WhenStalled).await
+    args.readiness.wait(&cluster, &flags.name, GiveUp::WhenStalled).await
 }
 
 impl Args {
     fn spec(&self) -> BindingSpec {
-        let mut spec = self.terms.spec();
+        let mut spec = self.flags.spec();
         spec.service_account_name.clone_from(&self.service_account);
         if let Some(template) = &self.provider_namespace {
             spec.mapping.namespace.clone_from(template);

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::output;
 use crate::{
-    cluster::Place,
-    engine::{Effect, PlannedWrite},
+    link::{Effect, PlannedWrite},
+    object::Place,
 };
 
 /// A change without its content.

@@ -5,7 +5,7 @@ use super::{
     output::{self, Format},
     target::{Target, Trust, namespace_name, object_name},
 };
-use crate::controller::{DEFAULT_NAMESPACE, place_of};
+use crate::{binding::place_of, controller::DEFAULT_NAMESPACE};
 
 mod access;
 mod binding;

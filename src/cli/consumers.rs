@@ -8,7 +8,7 @@ use super::{
     output::{self, Format},
     target::Target,
 };
-use crate::cluster::{Feed, Kind};
+use crate::{cluster::ListQuery, object::Kind};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,8 +35,9 @@ struct Heartbeat {
 pub async fn run(args: Args, target: &Target) -> Result<()> {
     let cluster = target.open().await?;
     let namespace = target.namespace.as_deref().filter(|_| !args.all_namespaces).unwrap_or_default();
-    let feed = Feed::new(&Kind::of::<Lease>(), namespace).labelled(format!("{}=true", markers::HEARTBEAT));
-    let leases: Vec<Lease> = cluster.session.list_all(&feed).await.map_err(|error| {
+    let query =
+        ListQuery::new(&Kind::of::<Lease>(), namespace).labelled(format!("{}=true", markers::HEARTBEAT));
+    let leases: Vec<Lease> = cluster.session.list_all(&query).await.map_err(|error| {
         if error.is_forbidden() && namespace.is_empty() {
             anyhow!("{error}, or name one namespace with --namespace")
         } else {

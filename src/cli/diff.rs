@@ -14,8 +14,8 @@ use super::{
     target::{Target, Trust, command_for, object_name},
 };
 use crate::{
-    controller::Scenario,
-    engine::{Effect, PlannedWrite},
+    binding::Scenario,
+    link::{Effect, PlannedWrite},
 };
 
 mod mask;
@@ -43,20 +43,20 @@ struct Difference {
 pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
     let cluster = target.open().await?;
     let (binding, place) = (cluster.binding(&args.name).await?, cluster.place(&args.name));
-    let rehearsal = Box::pin(args.trust.inspector(&cluster, &binding).rehearse(Scenario::Sweep)).await?;
-    let mut differences: Vec<_> = rehearsal.changes.iter().map(Difference::of).collect();
+    let planned = Box::pin(args.trust.inspector(&cluster, &binding).plan(Scenario::Sweep)).await?;
+    let mut differences: Vec<_> = planned.changes.iter().map(Difference::of).collect();
     differences.sort_by(|a, b| a.entry.cmp(&b.entry));
 
     let report =
-        json!({ "changes": differences, "problems": rehearsal.problems, "complete": rehearsal.complete });
+        json!({ "changes": differences, "problems": planned.problems, "complete": planned.complete });
     args.format.print(&report, || {
         let text = differences.iter().map(Difference::render).collect::<Result<String>>()?;
         let coloured = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         Ok(text.lines().map(|line| paint(line, coloured)).collect())
     })?;
-    changes::warn_of(&rehearsal.problems);
+    changes::warn_of(&planned.problems);
     ensure!(
-        rehearsal.complete,
+        planned.complete,
         "not everything could be read, so changes may be missing; run {}",
         command_for("check", &place)
     );

@@ -16,14 +16,17 @@ use k8s_openapi::{
 use serde_json::{Value, json};
 
 use super::{
+    binding_flags::BindingFlags,
     manifest::{self, RBAC},
     output,
     portable::Portable,
     rights::{self, Rule},
     target::{Cluster, Target},
-    terms::Terms,
 };
-use crate::cluster::{Feed, Kind, Object, Place, Session, cluster_id};
+use crate::{
+    cluster::{ListQuery, Session, cluster_id},
+    object::{Kind, Object, Place},
+};
 
 /// Label on all that one export made.
 const EXPORT: &str = "bindery.dev/export";
@@ -31,7 +34,7 @@ const EXPORT: &str = "bindery.dev/export";
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    terms: Terms,
+    flags: BindingFlags,
     /// How long the token is valid. The API server may shorten it
     #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = token_lifetime)]
     duration: Duration,
@@ -50,7 +53,7 @@ fn token_lifetime(text: &str) -> Result<Duration, String> {
 }
 
 pub async fn run(args: Args, target: &Target) -> Result<()> {
-    let (terms, cluster) = (&args.terms, target.open().await?);
+    let (flags, cluster) = (&args.flags, target.open().await?);
     let Cluster { session, namespace } = &cluster;
 
     // All that can be wrong with the request is found before the first write.
@@ -59,23 +62,23 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
         kubeconfig.set_server(server);
     }
     kubeconfig.set_token("not-issued-yet");
-    kubeconfig.render(terms.allow_insecure_tls)?;
+    kubeconfig.render(flags.allow_insecure_tls)?;
     let id = cluster_id(session).await?;
-    let kinds = terms.kinds(session).await?;
+    let kinds = flags.kinds(session).await?;
 
     // The bundle names no namespace of the consumer, and its rights are for this one.
-    let mut spec = terms.spec();
+    let mut spec = flags.spec();
     spec.mapping.namespace.clone_from(namespace);
     let mut rules = rights::on_provider(&spec, &kinds, &BTreeSet::from([namespace.clone()]), None);
     rules.push(rights::to_identify());
     rules.extend((!args.no_events).then(|| Rule::new(&["list"], "", "events").within(namespace)));
 
-    let grant = Grant::new(&cluster.place(&terms.name), &rules);
+    let grant = Grant::new(&cluster.place(&flags.name), &rules);
     grant.apply(session).await?;
     let issued = request_token(session, &grant.account, args.duration).await?;
     kubeconfig.set_token(&issued.token);
-    let (text, _) = kubeconfig.render(terms.allow_insecure_tls)?;
-    output::print_documents(&terms.bundle("", &spec, &text, Some(&id)))?;
+    let (text, _) = kubeconfig.render(flags.allow_insecure_tls)?;
+    output::print_documents(&flags.bundle("", &spec, &text, Some(&id)))?;
 
     kubeconfig.warn_if_local("--server sets another address");
     for kind in kinds.iter().filter(|kind| !kind.namespaced) {
@@ -149,8 +152,8 @@ impl Grant {
         }
         // An earlier run may have granted rights in a namespace where this one grants none.
         for kind in [Kind::of::<RoleBinding>(), Kind::of::<Role>()] {
-            let feed = Feed::new(&kind, "").labelled(format!("{EXPORT}={}", self.label)).metadata();
-            for Object { metadata, .. } in session.list_all::<Object>(&feed).await? {
+            let query = ListQuery::new(&kind, "").labelled(format!("{EXPORT}={}", self.label)).metadata();
+            for Object { metadata, .. } in session.list_all::<Object>(&query).await? {
                 if !wanted.contains(&(kind.clone(), metadata.place())) {
                     session.delete_own(&kind, &metadata.place(), Some(&metadata.version())).await?;
                     output::done(format!("deleted {} {}", kind.name, metadata.place()));

@@ -9,8 +9,9 @@ use super::{
     target::Target,
 };
 use crate::{
-    cluster::{Kind, Place, Session, discovery::is_established},
+    cluster::{Session, discovery::is_established},
     controller::DEFAULT_NAMESPACE,
+    object::{Kind, Place},
 };
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";

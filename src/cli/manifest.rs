@@ -4,7 +4,10 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::output;
-use crate::cluster::{Kind, Object, Place, Session};
+use crate::{
+    cluster::Session,
+    object::{Kind, Object, Place},
+};
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const RBAC: &str = "rbac.authorization.k8s.io";

@@ -10,7 +10,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use tabwriter::TabWriter;
 
-use crate::cluster::tidy;
+use crate::object::tidy;
 
 /// Above every message of ours. Only text from a cluster reaches it.
 const LONGEST_LINE: usize = 2000;

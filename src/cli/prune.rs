@@ -7,8 +7,8 @@ use super::{
     target::{Cluster, Target, Trust, command_for, object_name},
 };
 use crate::{
-    cluster::{Kind, Place},
-    controller::Scenario,
+    binding::Scenario,
+    object::{Kind, Place},
 };
 
 mod released;
@@ -78,7 +78,7 @@ fn is_called(kind: &Kind, short_names: &[String], place: &Place, name: &str) -> 
 async fn by_plan(args: &Args, cluster: &Cluster, scenario: Scenario, [one, many]: [&str; 2]) -> Result<()> {
     let (binding, place) = (cluster.binding(&args.name).await?, cluster.place(&args.name));
     let inspector = args.trust.inspector(cluster, &binding);
-    let mut found = Box::pin(inspector.rehearse(scenario)).await?;
+    let mut found = Box::pin(inspector.plan(scenario)).await?;
     args.choose(&mut found.changes, many, |change, name| is_called(&change.kind, &[], &change.place, name))?;
     let listed = changes::entries(&found.changes);
     args.format.print(&listed, || changes::table(&listed))?;

@@ -10,7 +10,7 @@ use super::{
     progress::Patience,
     target::{Cluster, command_for},
 };
-use crate::{cluster::Kind, controller::place_of};
+use crate::{binding::place_of, object::Kind};
 
 /// Which trouble ends a wait before its time is up.
 #[derive(Clone, Copy, PartialEq, Eq)]

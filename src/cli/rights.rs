@@ -9,7 +9,7 @@ use bindery_api::{
 };
 use serde_json::{Value, json};
 
-use crate::cluster::Kind;
+use crate::object::Kind;
 
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,7 @@ use super::{
     program,
     target::{Target, object_name},
 };
-use crate::controller::place_of;
+use crate::binding::place_of;
 
 /// The conditions that say something which the rest of the tree may not.
 const PARTS_OF_READY: [ConditionType; 4] =

@@ -8,8 +8,10 @@ use serde_json::Value;
 
 use super::program;
 use crate::{
-    cluster::{Error, Feed, Kind, Place, Session, home_session, kubeconfig::Allowances, load_kubeconfig},
-    controller::{DEFAULT_NAMESPACE, Inspector},
+    binding::Inspector,
+    cluster::{Error, ListQuery, Session, home_session, kubeconfig::Allowances, load_kubeconfig},
+    controller::DEFAULT_NAMESPACE,
+    object::{Kind, Place},
 };
 
 #[derive(clap::Args)]
@@ -65,7 +67,7 @@ impl Cluster {
 
     /// The Bindings of a namespace, or of all if it is empty.
     pub async fn bindings(&self, namespace: &str) -> Result<Vec<Binding>> {
-        self.session.list_all(&Feed::new(&Kind::of::<Binding>(), namespace)).await.map_err(not_installed)
+        self.session.list_all(&ListQuery::new(&Kind::of::<Binding>(), namespace)).await.map_err(not_installed)
     }
 
     pub async fn patch_binding(&self, name: &str, patch: &Value) -> Result<Binding> {

@@ -11,8 +11,8 @@ use super::{
     target::{Cluster, Target, Trust, command_for},
 };
 use crate::{
-    cluster::{Kind, Meta, Object, Place},
-    controller::{place_of, resources_of},
+    binding::{place_of, resources_of},
+    object::{Kind, Meta, Object, Place},
 };
 
 mod copy;

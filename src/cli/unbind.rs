@@ -3,16 +3,16 @@ use bindery_api::{Binding, ConditionType, binding::DeletionPolicy};
 use serde_json::json;
 
 use super::{
+    binding_flags::deletion_policy,
     changes,
     confirm::Consent,
     output, program,
     progress::Patience,
     target::{Cluster, Target, Trust, command_for, object_name},
-    terms::deletion_policy,
 };
 use crate::{
-    cluster::{Kind, Version},
-    controller::{Scenario, place_of},
+    binding::{Scenario, place_of},
+    object::{Kind, Version},
 };
 
 /// The controller writes the status at any time, and each write defeats a precondition.
@@ -78,11 +78,11 @@ fn consequences(policy: DeletionPolicy) -> &'static str {
 
 /// A provider that cannot be read is no reason to stop: that is when people need to unbind most.
 async fn list_victims(cluster: &Cluster, binding: &Binding, trust: &Trust) -> Result<()> {
-    let complete = match Box::pin(trust.inspector(cluster, binding).rehearse(Scenario::Unbind)).await {
-        Ok(rehearsal) => {
-            output::print(&changes::table(&changes::entries(&rehearsal.changes))?)?;
-            changes::warn_of(&rehearsal.problems);
-            rehearsal.complete
+    let complete = match Box::pin(trust.inspector(cluster, binding).plan(Scenario::Unbind)).await {
+        Ok(planned) => {
+            output::print(&changes::table(&changes::entries(&planned.changes))?)?;
+            changes::warn_of(&planned.problems);
+            planned.complete
         }
         Err(problem) => {
             output::warn(problem);

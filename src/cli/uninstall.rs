@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 
 use super::{confirm::Consent, installation, lease, manifest, output, progress::Patience, target::Target};
 use crate::{
-    cluster::{Feed, Kind, Object, Place, Session},
-    controller::place_of,
+    binding::place_of,
+    cluster::{ListQuery, Session},
+    object::{Kind, Object, Place},
 };
 
 mod marks;
@@ -79,8 +80,11 @@ fn own_kinds() -> [Kind; 3] {
 }
 
 /// Every object of a kind, and none if the kind is not served.
-async fn list_if_served<T: serde::de::DeserializeOwned>(session: &Session, feed: &Feed) -> Result<Vec<T>> {
-    match session.list_all(feed).await {
+async fn list_if_served<T: serde::de::DeserializeOwned>(
+    session: &Session,
+    query: &ListQuery,
+) -> Result<Vec<T>> {
+    match session.list_all(query).await {
         Err(error) if error.code() == Some(404) => Ok(Vec::new()),
         listed => Ok(listed?),
     }
@@ -117,7 +121,7 @@ async fn find_shipped(session: &Session, namespace: &str) -> Result<Vec<Victim>>
 async fn find_resources(session: &Session) -> Result<Vec<Victim>> {
     let mut victims = Vec::new();
     for kind in own_kinds() {
-        let objects: Vec<Object> = list_if_served(session, &Feed::new(&kind, "").metadata()).await?;
+        let objects: Vec<Object> = list_if_served(session, &ListQuery::new(&kind, "").metadata()).await?;
         victims.extend(objects.iter().map(|object| (kind.clone(), object.metadata.place())));
     }
     Ok(victims)
@@ -133,10 +137,10 @@ async fn delete_all(session: &Session, victims: &[Victim]) -> Result<()> {
 }
 
 async fn wait_until_stopped(session: &Session, namespace: &str, patience: Patience) -> Result<()> {
-    let feed = Feed::new(&Kind::of::<Pod>(), namespace).labelled(installation::SELECTOR);
+    let query = ListQuery::new(&Kind::of::<Pod>(), namespace).labelled(installation::SELECTOR);
     let mut wait = patience.start();
     loop {
-        let pods: Vec<Value> = wait.read(|| session.list_all(&feed)).await?;
+        let pods: Vec<Value> = wait.read(|| session.list_all(&query)).await?;
         let leases = wait.read(|| installation::leases(session, namespace)).await?;
         let running = |pod: &&Value| !matches!(manifest::text(pod, "/status/phase"), "Succeeded" | "Failed");
         let state = if let Some(pod) = pods.iter().find(running) {
@@ -154,7 +158,7 @@ async fn wait_until_stopped(session: &Session, namespace: &str, patience: Patien
 /// Leaves a controller that could not be found nothing to do at an unbind but to let go.
 async fn disarm(session: &Session) -> Result<Vec<Binding>> {
     let kind = Kind::of::<Binding>();
-    let bindings: Vec<Binding> = list_if_served(session, &Feed::new(&kind, "")).await?;
+    let bindings: Vec<Binding> = list_if_served(session, &ListQuery::new(&kind, "")).await?;
     let patch = json!({ "spec": { "suspend": true, "deletionPolicy": DeletionPolicy::Orphan } });
     for place in bindings.iter().map(place_of) {
         match session.patch::<Object>(&kind, &place, "", &patch).await {

@@ -10,11 +10,12 @@ use bindery_api::{
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{
-    Kind, Place, Problem, Session, cluster_id,
-    home::is_label_value,
+    home::{cluster_id, is_label_value},
     kubeconfig::{self, Allowances},
+    session::Session,
     transport::Lifetime,
 };
+use crate::object::{Kind, Place, Problem};
 
 /// Makes provider clients from the kubeconfig Secrets of one namespace.
 #[derive(Clone)]

@@ -5,7 +5,8 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList},
 };
 
-use super::{Error, Kind, Place, Session, kind::group_path};
+use super::{error::Error, session::Session};
+use crate::object::{Kind, Place, group_path, may_be_custom};
 
 /// A kind that a server serves.
 #[derive(Clone)]
@@ -91,26 +92,4 @@ pub async fn went_with_crd(session: &Session, kind: &Kind, error: &Error) -> boo
 pub fn is_established(crd: &CustomResourceDefinition) -> bool {
     let mut conditions = crd.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Established" && condition.status == "True")
-}
-
-/// Whether a CRD could define this group.
-pub fn may_be_custom(group: &str) -> bool {
-    const BUILT_IN: [&str; 15] = [
-        "admissionregistration",
-        "apiextensions",
-        "apiregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "events",
-        "flowcontrol.apiserver",
-        "internal.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    ];
-    group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use bindery_api::Reason;
 use kube::core::Status;
 
-use super::{Problem, tidy};
+use crate::object::{Problem, tidy};
 
 /// A request that failed. Its text never holds a credential or a Secret's value.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -7,7 +7,8 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
 
-use super::{Error, Kind, Place, Session, transport::Lifetime};
+use super::{error::Error, session::Session, transport::Lifetime};
+use crate::object::{Kind, Place};
 
 /// Reads from `path`, else from `KUBECONFIG` or the home directory. It comes with a name for messages.
 pub fn read_kubeconfig(path: Option<&Path>) -> anyhow::Result<(String, Kubeconfig)> {
@@ -62,7 +63,7 @@ pub fn home_session(config: kube::Config) -> anyhow::Result<Session> {
 pub async fn cluster_id(session: &Session) -> Result<String, Error> {
     let (kind, place) = (Kind::of::<Namespace>(), Place::global("kube-system"));
     let call = super::session::Call::new("get", &kind, &place, "");
-    let uid = session.call::<super::Object>(&call).await?.metadata.uid;
+    let uid = session.call::<crate::object::Object>(&call).await?.metadata.uid;
     if is_label_value(&uid) { Ok(uid) } else { Err(call.failed(super::error::Cause::Unreadable)) }
 }
 

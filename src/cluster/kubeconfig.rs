@@ -20,7 +20,7 @@ use k8s_openapi::ByteString;
 
 use self::exec::Exec;
 pub use self::file::looks_like_one;
-use super::Problem;
+use crate::object::Problem;
 
 /// The keys under which kubectl users, Cluster API and Flux store a kubeconfig, in order of preference.
 const USUAL_KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];

@@ -49,17 +49,19 @@ impl Gate {
 #[derive(Clone)]
 pub struct ServerLimits {
     in_flight: Arc<Semaphore>,
-    budget: Option<Arc<Budget>>,
+    budget: Option<Arc<TokenBucket>>,
     exempt: bool,
 }
 
 impl ServerLimits {
     pub fn of(server: &Uri) -> Self {
         static SERVERS: LazyLock<Mutex<HashMap<String, Arc<Semaphore>>>> = LazyLock::new(Mutex::default);
-        static FLEETS: LazyLock<Mutex<HashMap<String, Arc<Budget>>>> = LazyLock::new(Mutex::default);
+        static FLEETS: LazyLock<Mutex<HashMap<String, Arc<TokenBucket>>>> = LazyLock::new(Mutex::default);
         Self {
             in_flight: shared(&SERVERS, server.to_string(), || Semaphore::new(PER_SERVER), |_| true),
-            budget: fleet_of(server).map(|fleet| shared(&FLEETS, fleet, Budget::new, Budget::is_full)),
+            budget: fleet_of(server).map(|fleet| {
+                shared(&FLEETS, fleet, || TokenBucket::new(GATEWAY_BURST, GATEWAY_PACE), TokenBucket::is_full)
+            }),
             exempt: false,
         }
     }
@@ -75,7 +77,7 @@ impl ServerLimits {
         }
         let _place = self.in_flight.acquire().await;
         if let Some(budget) = &self.budget {
-            budget.spend().await;
+            budget.spend(true).await;
         }
         OVERALL.run(request).await
     }
@@ -104,25 +106,33 @@ fn fleet_of(server: &Uri) -> Option<String> {
     Some(if google { project.to_owned() } else { format!("{}/{project}", server.authority()?) })
 }
 
-/// A token bucket, kept as the time at which it is full again.
-struct Budget(tokio::sync::Mutex<Instant>);
+/// Allows a burst, and after that one event for each `pace`.
+pub struct TokenBucket {
+    burst: u32,
+    pace: Duration,
+    full_at: tokio::sync::Mutex<Instant>,
+}
 
-impl Budget {
-    fn new() -> Self {
-        Self(tokio::sync::Mutex::new(Instant::now()))
+impl TokenBucket {
+    pub fn new(burst: u32, pace: Duration) -> Self {
+        Self { burst, pace, full_at: Instant::now().into() }
     }
 
     fn is_full(&self) -> bool {
-        self.0.try_lock().is_ok_and(|full_at| *full_at <= Instant::now())
+        self.full_at.try_lock().is_ok_and(|full_at| *full_at <= Instant::now())
     }
 
-    /// Sleeps with the lock held, so that turns are fair and a cancelled request spends nothing.
-    async fn spend(&self) {
-        let mut full_at = self.0.lock().await;
-        if let Some(turn) = full_at.checked_sub(GATEWAY_PACE * (GATEWAY_BURST - 1)) {
-            sleep_until(turn).await;
+    /// Takes a token. Without `wait` it gives up if there is none. It sleeps with the lock held, so that turns are
+    /// fair and a cancelled request spends nothing.
+    pub async fn spend(&self, wait: bool) -> bool {
+        let mut full_at = self.full_at.lock().await;
+        match full_at.checked_sub(self.pace * (self.burst - 1)).filter(|turn| *turn > Instant::now()) {
+            Some(_) if !wait => return false,
+            Some(turn) => sleep_until(turn).await,
+            None => {}
         }
-        *full_at = Instant::now().max(*full_at) + GATEWAY_PACE;
+        *full_at = Instant::now().max(*full_at) + self.pace;
+        true
     }
 }
 

@@ -16,12 +16,15 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tower::{BoxError, ServiceExt};
 
 use super::{
-    Error, Kind, Meta, Object, Place, Version,
-    error::Cause,
+    error::{Cause, Error},
     limits::ServerLimits,
     transport::{self, Lifetime, Transport},
 };
-use crate::{decide::removal::Deletion, telemetry};
+use crate::{
+    decide::removal::Deletion,
+    object::{Kind, Meta, Object, Place, Version},
+    telemetry,
+};
 
 /// etcd stores 1.5 MiB an object by default. A page of a list that is larger is asked for again, in parts.
 pub(super) const LARGEST_REPLY: usize = 32 << 20;
@@ -36,13 +39,13 @@ pub(super) const METADATA: &str =
 /// Requests to one cluster as one user, each bounded in time and size.
 #[derive(Clone)]
 pub struct Session {
-    transport: Transport,
+    transport: Arc<Transport>,
     limits: ServerLimits,
     cluster: &'static str,
     timeout: Duration,
     acting_as: Option<Arc<str>>,
     /// To blot out, should a server repeat it.
-    token: Option<Arc<SecretString>>,
+    pub(super) token: Option<Arc<SecretString>>,
 }
 
 /// One request.
@@ -94,11 +97,25 @@ impl Session {
                 .clone()
                 .filter(|token| !token.expose_secret().is_empty())
                 .map(Arc::new),
-            transport: transport::build(config, lifetime)?,
+            transport: Arc::new(transport::build(config, lifetime)?),
             cluster: if lifetime == Lifetime::Process { "consumer" } else { "provider" },
             timeout: Self::DEFAULT_TIMEOUT,
             acting_as: None,
         })
+    }
+
+    /// For a simulated server.
+    #[cfg(test)]
+    pub fn over(transport: Transport) -> Self {
+        let (limits, timeout) = (ServerLimits::of(&http::Uri::default()).exempt(), Self::DEFAULT_TIMEOUT);
+        Self {
+            transport: Arc::new(transport),
+            limits,
+            cluster: "provider",
+            timeout,
+            acting_as: None,
+            token: None,
+        }
     }
 
     pub fn with_timeout(&self, timeout: Duration) -> Self {
@@ -289,7 +306,7 @@ impl Session {
                 return Ok((response, deadline));
             }
             let body = self.read(response, deadline).await.unwrap_or_default();
-            return Err(call.failed(self.blot(Cause::from_reply(code.as_u16(), &body))));
+            return Err(call.failed(Cause::from_reply(code.as_u16(), &body).blot(self.token.as_deref())));
         }
     }
 
@@ -303,7 +320,7 @@ impl Session {
             request.headers_mut().insert("impersonate-user", user);
         }
         let deadline = Instant::now() + self.timeout;
-        let response = match timeout_at(deadline, self.transport.clone().oneshot(request)).await {
+        let response = match timeout_at(deadline, Transport::clone(&self.transport).oneshot(request)).await {
             Ok(response) => response.map_err(|error| Cause::from_transport(&*error)),
             Err(_) => Err(Cause::Timeout(self.timeout)),
         };
@@ -320,12 +337,14 @@ impl Session {
             Err(_) => Err(Cause::Timeout(self.timeout)),
         }
     }
+}
 
-    pub(super) fn blot(&self, mut cause: Cause) -> Cause {
-        if let (Cause::Status(status), Some(token)) = (&mut cause, &self.token) {
+impl Cause {
+    pub(super) fn blot(mut self, token: Option<&SecretString>) -> Self {
+        if let (Self::Status(status), Some(token)) = (&mut self, token) {
             status.message = status.message.replace(token.expose_secret(), "<token>");
         }
-        cause
+        self
     }
 }
 
@@ -367,7 +386,9 @@ mod tests {
             (config.root_cert, config.auth_info.token) = (Some(Vec::new()), Some(token.into()));
             let reply = json!({"kind": "Status", "code": 403, "message": "hunter2 is forbidden"});
             let cause = Cause::from_reply(403, reply.to_string().as_bytes());
-            let Cause::Status(status) = Session::open(config, Lifetime::Pass).unwrap().blot(cause) else {
+            let Cause::Status(status) =
+                cause.blot(Session::open(config, Lifetime::Pass).unwrap().token.as_deref())
+            else {
                 panic!("it is no longer a status")
             };
             assert_eq!(status.message, expected);

@@ -2,6 +2,7 @@
 
 mod documents;
 mod json;
+mod parsed;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,10 @@ use ::base64::Engine;
 use ::base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use encoding_rs::{Encoding, UTF_8};
 
-pub use self::documents::{Parsed, SyntaxError, documents};
+pub use self::{
+    documents::documents,
+    parsed::{Parsed, SyntaxError},
+};
 
 /// Reads UTF-8, or the encoding that a byte order mark names. `None` if the bytes are malformed.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {

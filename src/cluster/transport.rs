@@ -27,7 +27,7 @@ use kube::{
     client::{Body, ConfigExt},
 };
 use rustls::{
-    ClientConfig,
+    ClientConfig, InconsistentKeys,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::{CertifiedKey, SingleCertAndKey},
 };
@@ -96,24 +96,25 @@ fn prefer_x25519() {
 fn tls(config: &Config) -> Result<ClientConfig, BoxError> {
     static PROVIDER: Once = Once::new();
     PROVIDER.call_once(prefer_x25519);
-    match config.rustls_client_config() {
-        // `openssl x509 -req` makes version 1 certificates. API servers take them, but rustls cannot parse one.
-        Err(error) if format!("{error:?}").contains("UnsupportedCertVersion") => {
-            let mut anonymous = config.clone();
-            let decode = |text: Option<&str>| text.and_then(super::text::base64).ok_or("it must be inline");
-            let chain = decode(anonymous.auth_info.client_certificate_data.take().as_deref())?;
-            let key =
-                decode(anonymous.auth_info.client_key_data.take().as_ref().map(ExposeSecret::expose_secret))?;
-            let mut tls = anonymous.rustls_client_config()?;
-            let key =
-                tls.crypto_provider().key_provider.load_private_key(PrivateKeyDer::from_pem_slice(&key)?)?;
-            let certified =
-                CertifiedKey::new(CertificateDer::pem_slice_iter(&chain).collect::<Result<_, _>>()?, key);
-            tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(certified));
-            Ok(tls)
-        }
-        other => Ok(other?),
+    let mut anonymous = config.clone();
+    let auth = &mut anonymous.auth_info;
+    let (Some(chain), Some(key)) = (auth.client_certificate_data.take(), auth.client_key_data.take()) else {
+        return Ok(config.rustls_client_config()?);
+    };
+    // `openssl x509 -req` makes version 1 certificates. API servers take them, and rustls does if it need not parse them.
+    let decode = |text: &str| super::text::base64(text).ok_or("the client certificate or key is not base64");
+    let mut tls = anonymous.rustls_client_config()?;
+    let key = PrivateKeyDer::from_pem_slice(&decode(key.expose_secret())?)?;
+    let key = tls.crypto_provider().key_provider.load_private_key(key)?;
+    let certified =
+        CertifiedKey::new(CertificateDer::pem_slice_iter(&decode(&chain)?).collect::<Result<_, _>>()?, key);
+    if let Err(mismatch @ rustls::Error::InconsistentKeys(InconsistentKeys::KeyMismatch)) =
+        certified.keys_match()
+    {
+        return Err(mismatch.into());
     }
+    tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(certified));
+    Ok(tls)
 }
 
 fn dialer(proxy: Option<&Uri>) -> Result<TcpDialer, BoxError> {

@@ -7,15 +7,16 @@ use std::{
     time::Duration,
 };
 
-use futures::StreamExt;
 use parking_lot::Mutex;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout},
-};
+use tokio::sync::{Notify, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Backoff, Change, Error, Feed, Kind, Meta, Session};
+use super::{
+    list::{Change, ListQuery},
+    session::Session,
+    watch::{Seen, Watcher},
+};
+use crate::object::{Kind, Meta};
 
 const WINDOW: Duration = Duration::from_mins(5);
 
@@ -43,6 +44,8 @@ type Subscribers = Mutex<Vec<Weak<Callback>>>;
 #[derive(Clone)]
 pub struct Triggers {
     home: Session,
+    /// Signalled when the consumer's resourceVersions have gone back, so that all known versions are void.
+    pub restored: Arc<Notify>,
     topics: Arc<Mutex<HashMap<Kind, Weak<Topic>>>>,
 }
 
@@ -61,7 +64,7 @@ pub struct Subscription {
 
 impl Triggers {
     pub fn new(home: Session) -> Self {
-        Self { home, topics: Arc::default() }
+        Self { home, restored: Arc::default(), topics: Arc::default() }
     }
 
     /// Every change after this returns is signalled, if only as `Missed`. `callback` must be quick.
@@ -88,75 +91,45 @@ impl Triggers {
         }
         let (starting, started) = watch::channel(false);
         let subscribers = Arc::default();
-        let watcher = Watcher {
-            home: self.home.clone(),
-            feed: Feed::new(kind, "").metadata(),
-            subscribers: Arc::clone(&subscribers),
+        let task = follow(
+            (self.home.clone(), self.restored.clone()),
+            kind.clone(),
+            Arc::clone(&subscribers),
             starting,
-            cursor: None,
-        };
-        let topic = Arc::new(Topic {
-            subscribers,
-            started,
-            _task: AbortOnDropHandle::new(tokio::spawn(watcher.run())),
-        });
+        );
+        let topic =
+            Arc::new(Topic { subscribers, started, _task: AbortOnDropHandle::new(tokio::spawn(task)) });
         topics.retain(|_, topic| topic.strong_count() > 0);
         topics.insert(kind.clone(), Arc::downgrade(&topic));
         topic
     }
 }
 
-struct Watcher {
-    home: Session,
-    feed: Feed,
+async fn follow(
+    triggers: (Session, Arc<Notify>),
+    kind: Kind,
     subscribers: Arc<Subscribers>,
-    starting: watch::Sender<bool>,
-    cursor: Option<String>,
-}
-
-impl Watcher {
-    async fn run(mut self) {
-        let mut backoff = Backoff::default();
-        loop {
-            let (began, cursor) = (Instant::now(), self.cursor.clone());
-            // The margin ends a watch whose connection has died in silence.
-            if let Ok(Err(error)) = timeout(WINDOW + Session::DEFAULT_TIMEOUT, self.watch()).await {
-                if error.spoils_cursor() {
-                    self.cursor = None;
-                } else if error.code() != Some(404) {
-                    tracing::warn!("changes go unnoticed until the next sweep: {error}");
-                }
-            }
-            self.starting.send_replace(true);
-            sleep(backoff.after_watch(began.elapsed(), self.cursor != cursor)).await;
-        }
-    }
-
-    async fn watch(&mut self) -> Result<(), Error> {
-        if self.cursor.is_none() {
-            self.cursor = Some(self.home.peek(&self.feed).await?.1);
-            if self.starting.send_replace(true) {
-                self.publish(&Signal::Missed);
-            }
-        }
-        let mut changes =
-            self.home.watch(&self.feed, self.cursor.as_deref().unwrap_or_default(), WINDOW).await?;
-        while let Some(change) = changes.next().await {
-            let change = change?;
-            self.cursor = Some(change.cursor().to_owned());
-            match change {
-                Change::Present(object) => self.publish(&Signal::Present(&object.metadata.slim())),
-                Change::Left(object) => self.publish(&Signal::Gone(&object.metadata)),
-                Change::Bookmark(_) => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn publish(&self, signal: &Signal<'_>) {
-        let subscribers: Vec<_> = self.subscribers.lock().iter().filter_map(Weak::upgrade).collect();
+    started: watch::Sender<bool>,
+) {
+    let ((home, restored), mut watcher) =
+        (triggers, Watcher::new(ListQuery::new(&kind, "").metadata(), WINDOW, 1));
+    let publish = |signal: &Signal<'_>| {
+        let subscribers: Vec<_> = subscribers.lock().iter().filter_map(Weak::upgrade).collect();
         for subscriber in subscribers {
             subscriber(signal);
         }
+    };
+    loop {
+        match watcher.next(async || Ok((home.clone(), String::new()))).await {
+            Seen::Change(Change::Present(object)) => publish(&Signal::Present(&object.metadata.slim())),
+            Seen::Change(Change::Left(object)) => publish(&Signal::Gone(&object.metadata)),
+            Seen::List { rewound: true, .. } => restored.notify_one(),
+            Seen::List { .. } if *started.borrow() => publish(&Signal::Missed),
+            Seen::Failure { problem, unserved: false } => {
+                tracing::warn!("changes go unnoticed until the next sweep: {}", problem.message);
+            }
+            Seen::Change(Change::Bookmark(_)) | Seen::List { .. } | Seen::Failure { .. } => {}
+        }
+        started.send_if_modified(|started| !std::mem::replace(started, true));
     }
 }

@@ -9,6 +9,8 @@ mod tests;
 use bindery_api::binding::DeletionPolicy::{self, Delete, Orphan};
 use serde_json::{Value, json};
 
+use crate::object::Holds;
+
 /// Why a copy is to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -26,27 +28,6 @@ pub enum Cause {
     Replaced,
     /// It was released earlier, and a person asks for its deletion: by name, or with all the others.
     Requested { named: bool },
-}
-
-/// What is lost with an object.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Holds {
-    #[default]
-    Itself,
-    /// A PersistentVolume or PersistentVolumeClaim.
-    Data,
-    /// A Namespace or a CRD.
-    OtherObjects,
-}
-
-impl Holds {
-    pub fn of(group: &str, kind: &str) -> Self {
-        match (group, kind) {
-            ("", "PersistentVolume" | "PersistentVolumeClaim") => Self::Data,
-            ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::OtherObjects,
-            _ => Self::Itself,
-        }
-    }
 }
 
 /// One copy that is known to be ours, and why it is to go.

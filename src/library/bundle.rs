@@ -7,9 +7,10 @@ use serde_json::{Map, Value};
 
 use super::Cluster;
 use crate::{
-    cluster::{Connection, Kind, Problem},
-    engine::Health,
-    source::manifests::{Receipt, Shipment, ship},
+    cluster::Connection,
+    decide::Health,
+    object::{Kind, Problem},
+    source::manifests::{Applied, Given, apply_once},
 };
 
 /// All the objects that one owner wants in a cluster.
@@ -90,14 +91,14 @@ impl Bundle {
     async fn deliver(&self, cluster: Cluster, objects: Vec<Map<String, Value>>) -> Result<Health, Problem> {
         let namespace =
             if self.owner.namespace.is_empty() { "default" } else { self.owner.namespace.as_str() };
-        let shipment = Shipment {
+        let given = Given {
             owner: self.owner.clone(),
             namespace: namespace.to_owned(),
             kinds: self.kinds.clone(),
             objects,
         };
         let connection = Connection { session: cluster.session, identity: cluster.identity };
-        let Receipt { problems, health } = Box::pin(ship(connection, shipment)).await;
+        let Applied { problems, health } = Box::pin(apply_once(connection, given)).await;
         let Some(first) = problems.first() else { return Ok(health) };
         let messages: Vec<_> = problems.iter().map(|problem| problem.message.as_str()).collect();
         Err(Problem::new(first.reason, messages.join("; ")))

@@ -5,8 +5,11 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::members::Origin;
-use crate::cluster::{
-    Connection, Connector, Feed, Gate, Identity, Kind, Problem, Session, home_session, kubeconfig::Allowances,
+use crate::{
+    cluster::{
+        Connection, Connector, Gate, Identity, ListQuery, Session, home_session, kubeconfig::Allowances,
+    },
+    object::{Kind, Problem},
 };
 
 /// How many clusters [`Clusters::each`] works on at once, apart from those that take over a second.
@@ -35,8 +38,8 @@ impl Clusters {
             allowances: Allowances::default(),
             timeout: Session::DEFAULT_TIMEOUT,
         };
-        let feed = Feed::new(&Kind::of::<Secret>(), namespace).labelled(selector).metadata();
-        Ok(Self { origin: Arc::new(Origin::Secrets(Box::new(connector), Box::new(feed))) })
+        let query = ListQuery::new(&Kind::of::<Secret>(), namespace).labelled(selector).metadata();
+        Ok(Self { origin: Arc::new(Origin::Secrets(Box::new(connector), Box::new(query))) })
     }
 
     /// A cluster for each context of a kubeconfig file, named after the context.
@@ -53,12 +56,12 @@ impl Clusters {
 
     /// The names of the members at this moment, in order.
     pub async fn names(&self) -> Result<Vec<String>, Problem> {
-        Ok(self.origin.read().await?.0.into_keys().collect())
+        Ok(self.origin.read().await?.into_keys().collect())
     }
 
     /// Reads one member's credentials anew, and connects to it.
     pub async fn connect(&self, name: &str) -> Result<Cluster, Problem> {
-        if !self.origin.read().await?.0.contains_key(name) {
+        if !self.origin.read().await?.contains_key(name) {
             let message = format!("no cluster is named {name}; add a Secret or a context of that name");
             return Err(Problem::new(Reason::UnknownProvider, message));
         }

@@ -2,22 +2,23 @@
 
 use std::{
     collections::BTreeMap,
-    future::ready,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use bindery_api::{Reason, binding::KubeconfigSecretRef, markers::short_hash};
-use futures::StreamExt;
 use tokio::{
     sync::watch,
     task::spawn_blocking,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 
-use crate::cluster::{
-    Backoff, Change, Connection, Connector, Feed, Identity, Meta, Object, Problem, Session, cluster_id,
-    load_kubeconfig, read_kubeconfig,
+use crate::{
+    cluster::{
+        Connection, Connector, Identity, ListQuery, Listing, Seen, Session, Watcher, cluster_id,
+        load_kubeconfig, read_kubeconfig,
+    },
+    object::{Meta, Object, Problem},
 };
 
 const HOME: &str = "home";
@@ -31,7 +32,7 @@ pub type Members = BTreeMap<String, String>;
 
 pub enum Origin {
     Home(Session),
-    Secrets(Box<Connector>, Box<Feed>),
+    Secrets(Box<Connector>, Box<ListQuery>),
     Contexts(PathBuf),
 }
 
@@ -49,65 +50,51 @@ impl Origin {
         Ok(Connection { session, identity })
     }
 
-    /// The members now, and a cursor from which to watch for changes.
-    pub async fn read(&self) -> Result<(Members, String), Problem> {
+    pub async fn read(&self) -> Result<Members, Problem> {
         match self {
-            Self::Home(_) => Ok((Members::from([(HOME.to_owned(), String::new())]), String::new())),
-            Self::Contexts(path) => Ok((read_contexts(path).await?, String::new())),
-            Self::Secrets(connector, feed) => {
-                let mut listing = connector.home.list(feed).await?;
-                let mut members = Members::new();
-                while let Some(Object { metadata, .. }) = listing.next().await? {
-                    if is_member(&metadata) {
-                        members.insert(metadata.name, metadata.resource_version);
-                    }
-                }
-                Ok((members, listing.cursor))
-            }
+            Self::Home(_) => Ok(Members::from([(HOME.to_owned(), String::new())])),
+            Self::Contexts(path) => read_contexts(path).await,
+            Self::Secrets(connector, query) => read_secrets(connector.home.list(query).await?).await,
         }
     }
 
     /// Keeps `published` up to date. A read that fails removes nobody.
     pub async fn follow(&self, published: &watch::Sender<Members>) {
-        let mut backoff = Backoff::default();
+        let publish = |read: Result<Members, Problem>| match read {
+            Ok(members) if *published.borrow() != members => _ = published.send_replace(members),
+            Ok(_) => {}
+            Err(problem) => tracing::warn!("clusters join and leave unnoticed: {problem}"),
+        };
+        let Self::Secrets(connector, query) = self else {
+            loop {
+                publish(self.read().await);
+                sleep(FILE_PAUSE).await;
+            }
+        };
+        let mut watcher = Watcher::new(ListQuery::clone(query), SECRETS_WINDOW, 500);
         loop {
-            let round = async {
-                let (members, cursor) = self.read().await?;
-                if *published.borrow() != members {
-                    published.send_replace(members);
+            match watcher.next(async || Ok((connector.home.clone(), String::new()))).await {
+                Seen::List { listing, .. } => {
+                    publish(read_secrets(listing).await.inspect_err(|_| watcher.lose_list()));
                 }
-                self.await_change(&cursor).await
-            };
-            let began = Instant::now();
-            let changed = round.await.unwrap_or_else(|problem| {
-                tracing::warn!("clusters join and leave unnoticed: {problem}");
-                false
-            });
-            if changed {
-                backoff.reset();
-            } else {
-                sleep(backoff.after_watch(began.elapsed(), false)).await;
+                Seen::Failure { problem, .. } => publish(Err(problem)),
+                Seen::Change(_) => {
+                    sleep(SECRETS_PAUSE).await;
+                    watcher.restart(true);
+                }
             }
         }
     }
+}
 
-    /// Returns when the members should be read again. It is false if a watch has only come to its end.
-    async fn await_change(&self, cursor: &str) -> Result<bool, Problem> {
-        match self {
-            Self::Home(_) => std::future::pending().await,
-            Self::Contexts(_) => sleep(FILE_PAUSE).await,
-            Self::Secrets(connector, feed) => {
-                let changes = connector.home.watch(feed, cursor, SECRETS_WINDOW).await?;
-                let mut news = changes.filter(|change| ready(!matches!(change, Ok(Change::Bookmark(_)))));
-                match timeout(SECRETS_WINDOW, news.next()).await {
-                    Ok(Some(Ok(_))) => sleep(SECRETS_PAUSE).await,
-                    Ok(Some(Err(error))) if !error.spoils_cursor() => return Err(error.into()),
-                    _ => return Ok(false),
-                }
-            }
+async fn read_secrets(mut listing: Listing) -> Result<Members, Problem> {
+    let mut members = Members::new();
+    while let Some(Object { metadata, .. }) = listing.next().await? {
+        if is_member(&metadata) {
+            members.insert(metadata.name, metadata.resource_version);
         }
-        Ok(true)
     }
+    Ok(members)
 }
 
 /// A provider chooses the labels of a Secret that a claim imports, and must not enrol clusters that way.

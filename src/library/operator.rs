@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Cluster, Clusters, members::Members, worker::Worker};
-use crate::cluster::{Feed, Kind};
+use crate::{cluster::ListQuery, object::Kind};
 
 /// When a reconciler wants its next call for an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,7 +106,7 @@ impl Operator {
         };
         let worker = Arc::new(Worker {
             clusters: self.clusters,
-            feed: Feed::new(&Kind::of::<K>(), &self.namespace).metadata(),
+            query: ListQuery::new(&Kind::of::<K>(), &self.namespace).metadata(),
             concurrency: self.concurrency,
             timeout: self.timeout,
             reconciler: Box::new(reconciler),

@@ -8,7 +8,7 @@ use std::{
 use tokio::time::Instant;
 
 use super::Next;
-use crate::cluster::{Backoff, Place};
+use crate::{backoff::Backoff, object::Place};
 
 const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 

@@ -15,9 +15,12 @@ use tracing::Instrument;
 use super::{
     Cluster, Clusters, Next,
     queue::{Ending, Queue},
-    watcher::{Notice, Watcher},
+    watcher::{self, Notice},
 };
-use crate::cluster::{Feed, Place, tidy};
+use crate::{
+    cluster::ListQuery,
+    object::{Place, tidy},
+};
 
 /// How long a key waits while its object is being reconciled under another name of its cluster.
 const TWIN_PAUSE: Duration = Duration::from_secs(1);
@@ -31,7 +34,7 @@ type Key = (String, Place);
 /// What the clusters of one operator share.
 pub struct Worker {
     pub clusters: Clusters,
-    pub feed: Feed,
+    pub query: ListQuery,
     pub concurrency: usize,
     pub timeout: Duration,
     pub reconciler: Box<Reconciler>,
@@ -59,8 +62,8 @@ impl Worker {
         rerun: watch::Receiver<()>,
     ) {
         let (sender, notices) = mpsc::channel(256);
-        let watcher = Watcher::new(self.clusters.clone(), name.clone(), self.feed.clone(), sender);
-        tokio::join!(Box::pin(watcher.run(credentials)), self.dispatch(&name, notices, rerun));
+        let watcher = Box::pin(watcher::run(&self.clusters, &name, self.query.clone(), sender, credentials));
+        tokio::join!(watcher, Arc::clone(&self).dispatch(&name, notices, rerun));
     }
 
     async fn dispatch(
@@ -110,7 +113,7 @@ impl Worker {
         let Some(_turn) = self.turn((cluster.id().to_owned(), place.clone())) else {
             return Ok(Ending::Done(Next::After(TWIN_PAUSE)));
         };
-        let found = cluster.session.get::<Value>(&self.feed.kind, place).await;
+        let found = cluster.session.get::<Value>(&self.query.kind, place).await;
         match found.map_err(|error| error.to_string())? {
             Some(object) => (self.reconciler)(cluster, object).await.map(Ending::Done),
             None => Ok(Ending::Gone),

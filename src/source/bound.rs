@@ -6,28 +6,31 @@ mod released;
 mod route;
 mod rule;
 mod schema;
+mod unrouted;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use async_trait::async_trait;
 use bindery_api::{
-    Reason,
+    ConditionType, Reason,
     binding::{BoundResource, SchemaPolicy},
     status::{Flow, InventoryEntry},
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 
-use self::{offer::Offer, rule::BoundRule};
+use self::offer::Offer;
+pub use self::{rule::Duty, unrouted::Unrouted};
 use super::{
     Claims, Scope,
     scope::{access_denied, ready_condition},
 };
 use crate::{
-    cluster::{Kind, Place, Problem, discovery},
-    engine::{Lane, Pass, Prepared, Setback, Source, StatusPlace},
+    cluster::discovery,
+    decide::{Sources, StatusPlace, TypeId},
+    link::{Group, Pass, Prepared, Role, SyncedType, TypeProblem},
+    object::{Kind, Place, Problem},
 };
 
 pub struct BoundSource {
@@ -35,7 +38,7 @@ pub struct BoundSource {
     pub claims: Arc<Claims>,
 }
 
-/// One resource, on its way to a lane.
+/// One resource, on its way to being synced.
 struct Candidate {
     resource: BoundResource,
     selected: bool,
@@ -57,49 +60,88 @@ struct Fit {
     barred: Option<Problem>,
 }
 
-#[async_trait]
-impl Source for BoundSource {
-    async fn prepare(&self, pass: &Pass, prepared: &mut Prepared) {
-        let terms = &self.scope.terms;
-        if !pass.has_provider() && !pass.link.tends_unrouted() {
-            return;
-        }
-        let (candidates, retired) = self.candidates(pass, prepared).await;
-        for entry in &retired {
-            self.retire(pass, entry, prepared);
-        }
-        if terms.spec.namespace_selector.is_some()
-            && !terms.privileged
-            && !terms.unbinding
-            && pass.has_provider()
-        {
-            return prepared.setbacks.push(Setback::sync("", access_denied("namespaceSelector")));
-        }
-        for candidate in candidates {
-            let name = candidate.resource.name.clone();
-            if !offer::may_be_bound(&name) {
-                if pass.has_provider() {
-                    offer::refuse(name, prepared);
-                }
-            } else if let Err(problem) = self.bind(pass, candidate, prepared).await {
-                let setback =
-                    if problem.reason == Reason::AccessDenied { Setback::sync } else { Setback::schema };
-                prepared.setbacks.push(setback(name, problem));
-            }
-        }
-    }
+fn type_id(kind: &Kind) -> Arc<TypeId> {
+    Arc::new(TypeId { placed: true, ..TypeId::new(Flow::Bound, kind, Sources::InConsumer) })
 }
 
 impl BoundSource {
+    pub fn new(scope: Scope) -> Arc<Self> {
+        let claims = Arc::new(Claims::readable(&scope.resolved.spec, &scope.resolved.namespace));
+        Arc::new(Self { scope: Arc::new(scope), claims })
+    }
+
+    async fn add_types(&self, pass: &Pass, prepared: &mut Prepared) {
+        let resolved = &self.scope.resolved;
+        let (candidates, retired) = self.candidates(pass, prepared).await;
+        for entry in &retired {
+            // A CRD that a selector no longer matches is not offered, and still has copies.
+            let dormant =
+                !entry.selected && pass.link.provider().offers.get(&entry.resource()) == Some(&false);
+            let synced = synced_type(&pass.config.group, entry.into(), BTreeSet::new());
+            self.scope.add(SyncedType { retiring: true, dormant, ..synced }, prepared);
+        }
+        if resolved.spec.namespace_selector.is_some() && !resolved.privileged && !resolved.unbinding {
+            return prepared.type_problems.push(TypeProblem::sync("", access_denied("namespaceSelector")));
+        }
+        for candidate in candidates {
+            let name = candidate.resource.name.clone();
+            if !prepared.extent.has(Flow::Bound, &name) {
+                self.keep(pass, &name, prepared).await;
+            } else if !offer::may_be_bound(&name) {
+                offer::refuse(name, prepared);
+            } else if let Err(problem) = self.bind(pass, candidate, prepared).await {
+                let of = if problem.reason == Reason::AccessDenied {
+                    TypeProblem::sync
+                } else {
+                    TypeProblem::schema
+                };
+                prepared.type_problems.push(of(name, problem));
+            }
+        }
+        if !resolved.unbinding && pass.link.provider().role != Role::Leaving {
+            self.claims.report_unselected(&resolved.spec, prepared);
+        }
+    }
+
+    /// Goes by what the last sweep found out about a resource. Only its namespaces may have changed.
+    async fn keep(&self, pass: &Pass, resource: &str, prepared: &mut Prepared) {
+        let found = pass.link.read(|state| state.type_problems().to_vec());
+        let of_schema = |found: &TypeProblem| {
+            found.resource == resource && found.condition == ConditionType::SchemaSynced
+        };
+        prepared.type_problems.extend(found.into_iter().filter(of_schema));
+        let earlier =
+            prepared.earlier.iter().find(|synced| synced.id.placed && synced.id.resource == resource);
+        if let Some(earlier) = earlier.cloned() {
+            let admitted = self.scope.listable(pass, &earlier.kind, Some(&earlier.admitted), prepared).await;
+            let SyncedType { admitted, namespaces, .. } =
+                synced_type(&pass.config.group, earlier.kind.clone(), admitted);
+            self.scope.add(SyncedType { admitted, namespaces, ..SyncedType::clone(&earlier) }, prepared);
+        }
+    }
+
+    /// The types that the inventory has, for listing their objects' metadata without the help of a provider.
+    pub fn recorded_types(&self, group: &Group) -> Vec<Arc<SyncedType>> {
+        let (resolved, mut prepared) = (&self.scope.resolved, Prepared::default());
+        for entry in group.inventory_of(Flow::Bound) {
+            let named = resolved.spec.resources.iter().any(|bound| bound.name == entry.resource());
+            let retiring =
+                resolved.unbinding || !(named || entry.selected && resolved.spec.resource_selector.is_some());
+            let synced = synced_type(group, Kind::from(&entry), &entry.namespaces & &resolved.covered);
+            self.scope.add(SyncedType { retiring, sparse: true, ..synced }, &mut prepared);
+        }
+        prepared.types.into_iter().map(Arc::new).collect()
+    }
+
     /// The resources to bind, and those in the inventory that have left the spec.
     async fn candidates(
         &self,
         pass: &Pass,
         prepared: &mut Prepared,
     ) -> (Vec<Candidate>, Vec<InventoryEntry>) {
-        let spec = &self.scope.terms.spec;
-        let inventory = pass.link.inventory(Flow::Bound);
-        if self.scope.terms.unbinding {
+        let spec = &self.scope.resolved.spec;
+        let inventory = pass.config.group.inventory_of(Flow::Bound);
+        if self.scope.resolved.unbinding {
             return (Vec::new(), inventory);
         }
         let candidate = |resource, selected| Candidate {
@@ -117,7 +159,7 @@ impl BoundSource {
             .map(|resource| (resource.name.clone(), candidate(resource.clone(), false)))
             .collect();
         let mut undecided = false;
-        if let Some(selector) = spec.resource_selector.as_ref().filter(|_| pass.has_provider()) {
+        if let Some(selector) = &spec.resource_selector {
             match offer::select(pass, selector, prepared).await {
                 Ok(crds) => {
                     for crd in crds {
@@ -126,7 +168,7 @@ impl BoundSource {
                     }
                 }
                 Err(problem) => {
-                    prepared.setbacks.push(Setback::schema("", problem));
+                    prepared.type_problems.push(TypeProblem::schema("", problem));
                     undecided = true;
                 }
             }
@@ -146,16 +188,6 @@ impl BoundSource {
         (candidates.into_values().collect(), retired)
     }
 
-    fn retire(&self, pass: &Pass, entry: &InventoryEntry, prepared: &mut Prepared) {
-        let rule = self.rule(Fit::default());
-        let mut lane = Lane::new(pass, Flow::Bound, entry.into(), BTreeSet::new(), rule);
-        lane.retiring = true;
-        lane.wide = true;
-        // A CRD that a selector no longer matches is not offered, and still has copies.
-        lane.dormant = !entry.selected && pass.link.standing().offers.get(&entry.resource()) == Some(&false);
-        self.scope.add(lane, prepared);
-    }
-
     async fn bind(
         &self,
         pass: &Pass,
@@ -163,16 +195,14 @@ impl BoundSource {
         prepared: &mut Prepared,
     ) -> Result<(), Problem> {
         let name = candidate.resource.name.clone();
-        let offer = if pass.has_provider() {
-            offer::ask(pass, &mut candidate, prepared).await
-        } else {
-            Offer::Unknown
-        };
+        // An object may have gone during a gap in its watch, and no list would show that.
+        self.scope.unrouted.retry(|key| key.type_id.resource == name);
+        let offer = offer::ask(pass, &mut candidate, prepared).await;
         let mut installed: Option<Crd> =
             pass.config.home.get(&Kind::of::<Crd>(), &Place::global(&name)).await?;
         let offered = if let Offer::Described(crd) = &offer { Some(&**crd) } else { None };
         if offered.or(installed.as_ref()).is_some_and(|crd| crd.spec.scope != "Namespaced")
-            && !self.scope.terms.privileged
+            && !self.scope.resolved.privileged
         {
             return Err(access_denied("a cluster-scoped resource"));
         }
@@ -187,28 +217,35 @@ impl BoundSource {
             let absent = || {
                 let message =
                     "its CRD is not installed in this cluster; install it, or drop schema: External";
-                (external && pass.has_provider()).then(|| Problem::new(Reason::ResourceNotFound, message))
+                external.then(|| Problem::new(Reason::ResourceNotFound, message))
             };
             return complaint.or_else(absent).map_or(Ok(()), Err);
         };
         let (fit, mismatch) = offer::fit(&candidate, &offer, &installed);
-        prepared.setbacks.extend(complaint.or(mismatch).map(|problem| Setback::schema(&name, problem)));
+        prepared
+            .type_problems
+            .extend(complaint.or(mismatch).map(|problem| TypeProblem::schema(&name, problem)));
         let Some(version) = fit.version.clone() else { return Ok(()) };
         let kind = Kind::defined_by(&installed, &version);
-        let admitted = self.scope.listable(pass, &kind, prepared).await;
-        let mut lane = Lane::new(pass, Flow::Bound, kind, admitted, self.rule(fit));
-        lane.wide = true;
-        lane.dormant = matches!(offer, Offer::Absent(_));
-        lane.selected = candidate.selected;
-        lane.has_status = schema::has_status_subresource(&installed, &version);
-        lane.status = Some(if lane.has_status { StatusPlace::Subresource } else { StatusPlace::Inline });
-        lane.status_refers = self.claims.read_status_of(&name);
-        lane.ready_condition = ready_condition(&self.scope.terms.spec.health_checks, &lane.kind);
-        self.scope.add(lane, prepared);
+        let admitted = self.scope.listable(pass, &kind, None, prepared).await;
+        let has_status = schema::has_status_subresource(&installed, &version);
+        let synced = SyncedType {
+            dormant: matches!(offer, Offer::Absent(_)),
+            selected: candidate.selected,
+            unserved: fit.unserved,
+            barred: fit.barred,
+            has_status,
+            status: Some(if has_status { StatusPlace::Subresource } else { StatusPlace::Inline }),
+            status_refers: self.claims.read_status_of(&name),
+            ready_condition: ready_condition(&self.scope.resolved.spec.health_checks, &kind),
+            ..synced_type(&pass.config.group, kind, admitted)
+        };
+        self.scope.add(synced, prepared);
         Ok(())
     }
+}
 
-    fn rule(&self, fit: Fit) -> Arc<BoundRule> {
-        Arc::new(BoundRule { scope: self.scope.clone(), claims: self.claims.clone(), fit })
-    }
+/// Bound objects come after the manifests that they may need.
+fn synced_type(group: &Group, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
+    SyncedType { order: 1, wide: true, ..group.synced_type(type_id(&kind), kind, admitted) }
 }

@@ -1,66 +1,66 @@
 //! Manifests: objects of any kind, applied to every provider.
 
 mod load;
+mod once;
 mod parse;
 mod prune;
 mod rule;
-mod ship;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use async_trait::async_trait;
 use bindery_api::{Reason, binding::HealthCheck, status::Flow};
 use tokio::time::Instant;
 
-pub use self::ship::{Receipt, Shipment, ship};
-use self::{
-    load::{ManifestSet, Supply},
-    rule::ManifestRule,
+use self::load::{ManifestSet, Supply};
+pub use self::{
+    load::{Memory, Patience},
+    once::{Applied, Given, apply_once},
 };
 use super::{Neighbours, Scope, scope::ready_condition};
 use crate::{
     cluster::{
-        Kind, Problem, Session,
+        Session,
         discovery::{self, Served},
     },
-    engine::{Lane, Pass, Prepared, Role, Setback, Source},
+    decide::{Sources, TypeId},
+    link::{Event, FEW_NAMESPACES, Pass, Prepared, ProviderEvent, Role, SyncedType, TypeProblem},
+    object::{Kind, Problem},
 };
 
-/// With more namespaces than this, one list across all of them costs less.
-const FEW_NAMESPACES: usize = 4;
-
 pub struct Manifests {
-    supply: Arc<Supply>,
+    supply: Supply,
+    memory: Arc<Memory>,
     health_checks: Vec<HealthCheck>,
     /// Unset if the owner is not a Binding.
     neighbours: Option<Arc<dyn Neighbours>>,
 }
 
+/// Whether everything is taken away, whatever the sources hold.
+fn unbinds(pass: &Pass) -> bool {
+    pass.config.unbinding || pass.link.provider().role == Role::Leaving
+}
+
 impl Manifests {
-    pub(super) fn of_binding(scope: &Scope) -> Self {
+    pub(super) fn of_binding(scope: &Scope, memory: &Arc<Memory>) -> Self {
         Self {
-            supply: Arc::new(Supply::Sources(scope.terms.spec.manifests.clone())),
-            health_checks: scope.terms.spec.health_checks.clone(),
+            supply: Supply::Sources(scope.resolved.spec.manifests.clone()),
+            memory: memory.clone(),
+            health_checks: scope.resolved.spec.health_checks.clone(),
             neighbours: Some(scope.neighbours.clone()),
         }
     }
 
-    fn lane(&self, pass: &Pass, kind: Kind, admitted: BTreeSet<String>, unbinding: bool) -> Lane {
-        let rule = Arc::new(ManifestRule {
-            supply: self.supply.clone(),
-            neighbours: self.neighbours.clone(),
-            unbinding,
-        });
-        let mut lane = Lane::new(pass, Flow::Manifest, kind, admitted, rule);
-        lane.wide = lane.namespaces.len() > FEW_NAMESPACES;
-        lane.ready_condition = ready_condition(&self.health_checks, &lane.kind);
-        lane
+    fn synced(&self, pass: &Pass, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
+        let id = Arc::new(TypeId::new(Flow::Manifest, &kind, Sources::Rendered));
+        let synced = pass.config.group.synced_type(id, kind, admitted);
+        let ready_condition = ready_condition(&self.health_checks, &synced.kind);
+        SyncedType { wide: synced.namespaces.len() > FEW_NAMESPACES, ready_condition, ..synced }
     }
 
-    /// Adds a lane for each kind in `set` that the provider serves.
+    /// Adds a type for each kind in `set` that the provider serves.
     async fn add_wanted(
         &self,
         pass: &Pass,
@@ -77,11 +77,11 @@ impl Manifests {
         let mut kinds: BTreeMap<_, (Served, BTreeSet<_>)> = BTreeMap::new();
         let mut unserved = BTreeSet::new();
         for ((group, version), manifests) in groups {
-            let served = match discovery::kinds(pass.provider()?, group, version).await {
+            let served = match discovery::kinds(&pass.provider, group, version).await {
                 Ok(served) => served,
                 // One broken aggregated API must not hold up the rest.
                 Err(error) if error.code().is_some_and(|code| code != 429) => {
-                    prepared.setbacks.push(Setback::sync(group, error.into()));
+                    prepared.type_problems.push(TypeProblem::sync(group, error.into()));
                     continue;
                 }
                 Err(error) => return Err(error.into()),
@@ -107,7 +107,7 @@ impl Manifests {
                             format!("{what} is not served; correct it, or deliver its CRD too"),
                         )
                     };
-                    prepared.setbacks.push(Setback::sync("", problem));
+                    prepared.type_problems.push(TypeProblem::sync("", problem));
                 }
             }
         }
@@ -115,53 +115,56 @@ impl Manifests {
             set.check_unique(&served.kind)?;
         }
         for (served, namespaces) in kinds.into_values() {
-            let mut lane = self.lane(pass, served.kind, namespaces, false);
-            lane.has_status = served.has_status;
-            prepared.lanes.push(lane);
+            prepared.types.push(SyncedType {
+                has_status: served.has_status,
+                ..self.synced(pass, served.kind, namespaces)
+            });
         }
         Ok(())
     }
 
-    async fn add_all(&self, pass: &Pass, unbinding: bool, prepared: &mut Prepared) -> Result<(), Problem> {
-        let set = if unbinding {
-            Ok(Arc::default())
-        } else {
-            self.supply.load(pass, pass.sweep_began.unwrap_or_else(Instant::now)).await
-        };
-        pass.link.see_sources(set.as_ref().ok().map(|set| set.digest));
-        let set = set?;
-        self.add_wanted(pass, &set, prepared).await?;
-        let jobs: BTreeSet<_> =
-            set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name)).collect();
-        pass.link.update(|standing| standing.jobs.retain(|place, _| jobs.contains(place)));
-        for entry in pass.link.inventory(Flow::Manifest) {
-            // A kind that is wanted and has no lane could not be looked up. Its copies are left alone.
-            if set.of_kind(&entry.group, &entry.kind).next().is_none() {
-                let kind = still_served(pass.provider()?, Kind::from(&entry)).await;
-                let mut lane = self.lane(pass, kind, BTreeSet::new(), unbinding);
-                lane.retiring = true;
-                prepared.lanes.push(lane);
-            }
-        }
-        Ok(())
-    }
-}
-
-#[async_trait]
-impl Source for Manifests {
-    async fn prepare(&self, pass: &Pass, prepared: &mut Prepared) {
-        let unbinding = pass.config.unbinding || pass.link.standing().role == Role::Leaving;
+    async fn add_all(&self, pass: &Pass, prepared: &mut Prepared) -> Result<(), Problem> {
         // In a namespace that is being deleted, the sources and the account's rights go before the Binding does.
-        let doomed =
-            !unbinding && !self.supply.is_empty() && pass.config.tears_down(&pass.config.owner.namespace);
-        let added = match (pass.has_provider(), doomed) {
-            (false, _) => Ok(()),
-            (true, true) => {
-                Err(Problem::new(Reason::Progressing, "the Binding's namespace is being deleted"))
+        if !unbinds(pass) && !self.supply.is_empty() && pass.config.tears_down(&pass.config.owner.namespace) {
+            return Err(Problem::new(Reason::Progressing, "the Binding's namespace is being deleted"));
+        }
+        let Prepared { extent, earlier, types, .. } = prepared;
+        let earlier = earlier.iter().filter(|synced| synced.id.flow == Flow::Manifest);
+        if !extent.has(Flow::Manifest, "")
+            && earlier.clone().all(|synced| !extent.has(Flow::Manifest, &synced.id.resource))
+        {
+            types.extend(earlier.map(|synced| SyncedType::clone(synced)));
+            return Ok(());
+        }
+        let set = self
+            .load(pass, pass.began)
+            .await
+            .inspect_err(|_| _ = self.memory.seen.lock().remove(&pass.provider_id))?;
+        self.memory.see(&pass.provider_id, set.digest);
+        self.add_wanted(pass, &set, prepared).await?;
+        let jobs = set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name));
+        pass.link.send(Event::Provider(ProviderEvent::Jobs(jobs.collect())));
+        for entry in pass.config.group.inventory_of(Flow::Manifest) {
+            // A kind that is wanted and has no type could not be looked up. Its copies are left alone.
+            if set.of_kind(&entry.group, &entry.kind).next().is_none() {
+                let kind = still_served(&pass.provider, Kind::from(&entry)).await;
+                prepared
+                    .types
+                    .push(SyncedType { retiring: true, ..self.synced(pass, kind, BTreeSet::new()) });
             }
-            (true, false) => self.add_all(pass, unbinding, prepared).await,
-        };
-        prepared.setbacks.extend(added.err().map(|problem| Setback::sync("", problem)));
+        }
+        Ok(())
+    }
+
+    /// The manifests as they were at `since` or later.
+    async fn load(&self, pass: &Pass, since: Instant) -> Result<Arc<ManifestSet>, Problem> {
+        match &self.supply {
+            _ if unbinds(pass) => Ok(Arc::default()),
+            Supply::Given(set) => Ok(set.clone()),
+            Supply::Sources(sources) => Result::clone(
+                &*pass.reading("manifests", since, self.memory.load(&pass.config, sources)).await,
+            ),
+        }
     }
 }
 

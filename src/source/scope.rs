@@ -8,15 +8,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use tokio::time::Instant;
 
-use super::Claims;
+use super::{Claims, Unrouted};
 use crate::{
-    cluster::{Feed, Kind, Meta, Problem},
-    engine::{BindingState, Lane, Pass, Prepared, Setback},
+    cluster::ListQuery,
+    link::{BindingState, Extent, Pass, Prepared, SyncedType, TypeProblem},
+    object::{Kind, Meta, Problem},
 };
 
-/// All that a Binding's sources go by. When it changes, every link sweeps.
+/// A Binding's spec, with what its selectors match and who else is there.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Terms {
+pub struct ResolvedSpec {
     pub spec: BindingSpec,
     pub binding: BindingState,
     pub namespace: String,
@@ -28,6 +29,29 @@ pub struct Terms {
     pub privileged: bool,
     pub rivals: Vec<Rival>,
     pub unbinding: bool,
+}
+
+impl ResolvedSpec {
+    /// What has to be swept when this takes the place of `earlier`.
+    pub fn difference(&self, earlier: &Self) -> Extent {
+        let rest = |spec: &Self| {
+            let rivals =
+                spec.rivals.iter().map(|rival| Rival { namespaces: BTreeSet::new(), ..rival.clone() });
+            Self {
+                covered: BTreeSet::new(),
+                closing: BTreeSet::new(),
+                rivals: rivals.collect(),
+                ..spec.clone()
+            }
+        };
+        let mut namespaces = &(&self.covered ^ &earlier.covered) | &(&self.closing ^ &earlier.closing);
+        for (rival, before) in self.rivals.iter().zip(&earlier.rivals) {
+            namespaces.extend(&rival.namespaces ^ &before.namespaces);
+        }
+        // Its own namespace also holds its Secrets, its account and its manifests.
+        let all = rest(self) != rest(earlier) || namespaces.contains(&self.namespace);
+        Extent { all, namespaces, ..Extent::default() }
+    }
 }
 
 /// Another Binding that covers some of the same objects.
@@ -55,12 +79,13 @@ pub trait Neighbours: Send + Sync {
 }
 
 pub struct Scope {
-    pub terms: Terms,
+    pub resolved: ResolvedSpec,
     pub neighbours: Arc<dyn Neighbours>,
     /// When this process took the Binding on. It has seen every placement since.
     pub started: Instant,
-    /// When these terms took effect.
+    /// When this spec took effect.
     pub configured: Instant,
+    pub unrouted: Arc<Unrouted>,
 }
 
 /// Finds what would keep a spec from being put into effect.
@@ -95,48 +120,61 @@ pub(super) fn access_denied(what: &str) -> Problem {
 }
 
 impl Scope {
-    /// The covered namespaces in which the Binding's account can list `kind`.
+    /// The covered namespaces in which the Binding's account can list `kind`. Outside the sweep's extent, it goes by
+    /// those that were `known` to be.
     pub(super) async fn listable(
         &self,
         pass: &Pass,
         kind: &Kind,
+        known: Option<&BTreeSet<String>>,
         prepared: &mut Prepared,
     ) -> BTreeSet<String> {
-        let covered = self.terms.covered.clone();
+        let covered = self.resolved.covered.clone();
         let account = &pass.config.account;
         let refusal = async |namespace: &str| {
-            account.peek(&Feed::new(kind, namespace)).await.err().filter(crate::cluster::Error::is_forbidden)
+            account
+                .peek(&ListQuery::new(kind, namespace))
+                .await
+                .err()
+                .filter(crate::cluster::Error::is_forbidden)
         };
-        if self.terms.account.is_none() || self.terms.spec.namespace_selector.is_none() || !kind.namespaced {
+        if self.resolved.account.is_none()
+            || self.resolved.spec.namespace_selector.is_none()
+            || !kind.namespaced
+        {
             return covered;
         }
-        let Some(refused) = refusal("").await else { return covered };
-        let probes: Vec<_> = (covered.iter().cloned())
+        let asked = known.map_or_else(|| covered.clone(), |_| &covered & &prepared.extent.namespaces);
+        let mut listable = known.map(|known| &(known & &covered) - &asked).unwrap_or_default();
+        if asked.is_empty() {
+            return listable;
+        }
+        let Some(refused) = refusal("").await else { return &listable | &asked };
+        let probes: Vec<_> = (asked.iter().cloned())
             .map(|namespace| async move { refusal(&namespace).await.is_none().then_some(namespace) })
             .collect();
-        let listable: BTreeSet<_> =
-            stream::iter(probes).buffered(8).collect::<Vec<_>>().await.into_iter().flatten().collect();
+        listable.extend(stream::iter(probes).buffered(8).collect::<Vec<_>>().await.into_iter().flatten());
         // A namespace is often created a moment before its RoleBinding.
-        prepared.look_again |= listable.len() < covered.len();
-        if listable.is_empty() && !covered.is_empty() {
-            prepared.setbacks.push(Setback::sync(kind.resource(), refused.into()));
+        prepared.look_again |= !asked.is_subset(&listable);
+        if listable.is_empty() {
+            prepared.type_problems.push(TypeProblem::sync(kind.resource(), refused.into()));
         }
         listable
     }
 
-    /// Adds a lane. A Binding that has lost its privilege also loses the namespaces that it had with it.
-    pub(super) fn add(&self, mut lane: Lane, prepared: &mut Prepared) {
-        let own = &self.terms.namespace;
-        if !self.terms.privileged && !self.terms.unbinding {
-            if !lane.kind.namespaced || lane.namespaces.iter().any(|namespace| namespace != own) {
+    /// Adds a type. A Binding that has lost its privilege also loses the namespaces that it had with it.
+    pub(super) fn add(&self, mut synced: SyncedType, prepared: &mut Prepared) {
+        let own = &self.resolved.namespace;
+        if !self.resolved.privileged && !self.resolved.unbinding {
+            if !synced.kind.namespaced || synced.namespaces.iter().any(|namespace| namespace != own) {
                 let problem = access_denied("having copies of objects outside its namespace");
-                prepared.setbacks.push(Setback::sync(&lane.id.resource, problem));
+                prepared.type_problems.push(TypeProblem::sync(&synced.id.resource, problem));
             }
-            if !lane.kind.namespaced {
+            if !synced.kind.namespaced {
                 return;
             }
-            lane.namespaces.retain(|namespace| namespace == own);
+            synced.namespaces.retain(|namespace| namespace == own);
         }
-        prepared.lanes.push(lane);
+        prepared.types.push(synced);
     }
 }

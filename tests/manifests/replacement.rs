@@ -108,3 +108,14 @@ fn a_job_with_a_ttl_runs_once_on_each_provider_and_again_when_it_changes() {
         copy.wait_field("/spec/template/spec/containers/0/image", "app:2");
     }
 }
+
+#[test]
+fn diff_shows_a_job_with_a_ttl_on_every_provider_that_has_yet_to_run_it() {
+    let w = World::idle();
+    w.connect("east", &w.east.kubeconfig());
+    w.connect("west", &w.west.kubeconfig());
+    publish(&w, &[merged(job("migration", "app:1"), json!({"spec": {"ttlSecondsAfterFinished": 0}}))]);
+    w.bind("main", spec(providers(&["east", "west"])));
+    let diff = w.cli(&w.consumer, &["diff", "main"]);
+    assert_eq!(diff.stdout.matches("► create jobs.batch").count(), 2, "{diff:?}");
+}

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use super::{Outcome, Report};
 use crate::{
     cli::rights::Rule,
-    cluster::{Error, Kind, Place, Session},
+    cluster::{Error, Session},
+    object::{Kind, Place},
 };
 
 /// Whose rights are in question.

@@ -9,12 +9,13 @@ use kube::core::Selector;
 
 use super::{Outcome, Report, access::Subject, install::Controller};
 use crate::{
+    binding::{Inspector, place_of, resources_of},
     cli::{
         rights::{self, Rule},
         target::command_for,
     },
-    cluster::{Error, Feed, Kind, Object, Place, Session, cluster_id, discovery},
-    controller::{Inspector, place_of, resources_of},
+    cluster::{Error, ListQuery, Session, cluster_id, discovery},
+    object::{Kind, Object, Place},
 };
 
 pub async fn check(
@@ -69,7 +70,7 @@ async fn covered_namespaces(home: &Session, binding: &Binding) -> Result<BTreeSe
     };
     let labels = Selector::try_from(selector.clone())?.to_string();
     let namespaces: Vec<Object> =
-        home.list_all(&Feed::new(&Kind::of::<Namespace>(), "").labelled(labels).metadata()).await?;
+        home.list_all(&ListQuery::new(&Kind::of::<Namespace>(), "").labelled(labels).metadata()).await?;
     Ok(namespaces.into_iter().map(|namespace| namespace.metadata.name).collect())
 }
 

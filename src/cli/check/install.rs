@@ -7,7 +7,8 @@ use k8s_openapi::api::{apps::v1::Deployment, core::v1::ServiceAccount};
 use super::{Outcome, Report, access::Subject};
 use crate::{
     cli::{installation, lease, program, rights},
-    cluster::{Kind, Place, Session, discovery},
+    cluster::{Session, discovery},
+    object::{Kind, Place},
 };
 
 /// What could be learnt about the controller.

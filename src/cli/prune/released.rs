@@ -16,9 +16,10 @@ use crate::{
         output,
         target::{Cluster, namespace_name, object_name},
     },
-    cluster::{Connection, Connector, Meta, Place, Session, cluster_id, discovery::Served},
-    decide::removal::{Case, Cause, Evidence, Holds, Removal, decide},
-    engine::{Effect, PlannedWrite, lacks_cluster},
+    cluster::{Connection, Connector, Session, cluster_id, discovery::Served},
+    decide::removal::{Case, Cause, Evidence, Removal, decide},
+    link::{Effect, PlannedWrite, lacks_cluster},
+    object::{Holds, Meta, Place},
 };
 
 /// Against an operator that keeps writing a copy's status.
@@ -76,7 +77,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
         // Custom resources go before the operators and Secrets that their deletion may need.
         victims.sort_by_key(|copy| {
             let kind = &copy.served.kind;
-            (kind.holds() == Holds::OtherObjects, !crate::cluster::discovery::may_be_custom(&kind.group))
+            (kind.holds() == Holds::OtherObjects, !crate::object::may_be_custom(&kind.group))
         });
         let mut deleted = 0;
         for copy in &victims {

@@ -4,9 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 
-use crate::cluster::{
-    Error, Feed, Meta, Object, Session,
-    discovery::{self, Served},
+use crate::{
+    cluster::{
+        Error, ListQuery, Session,
+        discovery::{self, Served},
+    },
+    object::{Meta, Object},
 };
 
 const AT_ONCE: usize = 8;
@@ -65,7 +68,7 @@ impl Search {
         let inner = namespaces.iter().map(String::as_str).filter(|_| served.kind.namespaced);
         for namespace in std::iter::once("").chain(inner) {
             match session
-                .list_all::<Object>(&Feed::new(&served.kind, namespace).labelled(labels).metadata())
+                .list_all::<Object>(&ListQuery::new(&served.kind, namespace).labelled(labels).metadata())
                 .await
             {
                 Ok(objects) => {

@@ -11,10 +11,11 @@ use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::Time}
 use serde::Serialize;
 
 use crate::{
+    binding::Inspector,
     cli::output,
-    cluster::{Feed, Kind, Meta, Object, Place, Session, discovery::Served},
-    controller::Inspector,
-    engine::{Health, Tenure, health_of},
+    cluster::{ListQuery, Session, discovery::Served},
+    decide::{Health, Ownership, health_of},
+    object::{Kind, Meta, Object, Place},
     source::ready_condition,
 };
 
@@ -129,11 +130,13 @@ impl Trail<'_> {
             source: kind.address(&self.object.metadata.place()),
             copy: kind.address(&copy.place()),
         };
-        match Tenure::of(copy, &self.owner.label(), &expected) {
-            Tenure::Ours if copy.deleting() => "being deleted",
-            Tenure::Ours => "present",
-            Tenure::Released => "released",
-            Tenure::Offered | Tenure::Unmarked | Tenure::Rival { .. } | Tenure::Foreign(_) => "not ours",
+        match Ownership::of(copy, &self.owner.label(), &expected) {
+            Ownership::Ours if copy.deleting() => "being deleted",
+            Ownership::Ours => "present",
+            Ownership::Released => "released",
+            Ownership::Offered | Ownership::Unmarked | Ownership::Rival { .. } | Ownership::Foreign(_) => {
+                "not ours"
+            }
         }
     }
 
@@ -169,11 +172,11 @@ async fn presence(session: &Session, kind: &Kind, place: &Place) -> &'static str
 /// The latest Events, oldest first. Those of a cluster-scoped object are kept in `default`.
 async fn events(provider: &Session, copy: &Meta) -> Result<Vec<Happening>> {
     let namespace = if copy.namespace.is_empty() { "default" } else { copy.namespace.as_str() };
-    let feed = Feed {
+    let query = ListQuery {
         fields: format!("involvedObject.uid={}", copy.uid),
-        ..Feed::new(&Kind::of::<Event>(), namespace)
+        ..ListQuery::new(&Kind::of::<Event>(), namespace)
     };
-    let (mut listing, mut latest) = (provider.list(&feed).await?, Vec::new());
+    let (mut listing, mut latest) = (provider.list(&query).await?, Vec::new());
     while let Some(event) = listing.next::<Event>().await? {
         let precise = event.series.and_then(|series| series.last_observed_time).or(event.event_time);
         latest.push(Happening {

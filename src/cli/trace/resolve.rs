@@ -16,7 +16,7 @@ pub async fn custom_resource(session: &Session, type_: &str) -> Result<Served> {
     let (name, wanted) = type_.split_once('.').map_or((type_, None), |(name, group)| (name, Some(group)));
     let mut groups = session.get_path::<APIGroupList>("/apis").await?.groups;
     groups.retain(|group| {
-        discovery::may_be_custom(&group.name) && wanted.is_none_or(|wanted| wanted == group.name)
+        crate::object::may_be_custom(&group.name) && wanted.is_none_or(|wanted| wanted == group.name)
     });
     let lookups = stream::iter(&groups).map(|group| look_in(session, group, name)).buffered(AT_ONCE);
     let found: Vec<_> = lookups.collect::<Vec<_>>().await.into_iter().flatten().collect();

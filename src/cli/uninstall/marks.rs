@@ -12,9 +12,10 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::Value;
 
 use crate::{
-    cluster::{Feed, Kind, Meta, Object, Session, discovery},
-    controller::resources_of,
-    engine::unmarking,
+    binding::resources_of,
+    cluster::{ListQuery, Session, discovery},
+    decide::unmarking,
+    object::{Kind, Meta, Object},
 };
 
 const AT_ONCE: usize = 16;
@@ -27,7 +28,7 @@ pub async fn bound_kinds(session: &Session, bindings: &[Binding]) -> Result<Vec<
     let recorded = bindings.iter().flat_map(|binding| &binding.status).flat_map(|status| &status.resources);
     names.extend(recorded.map(|resource| resource.name.clone()));
     let crds: Vec<Object> =
-        session.list_all(&Feed::new(&Kind::of::<CustomResourceDefinition>(), "").metadata()).await?;
+        session.list_all(&ListQuery::new(&Kind::of::<CustomResourceDefinition>(), "").metadata()).await?;
     let installed = crds.into_iter().filter(|crd| crd.metadata.annotation(DEFINED_BY).is_some());
     names.extend(installed.map(|crd| crd.metadata.name));
 
@@ -42,7 +43,7 @@ pub async fn bound_kinds(session: &Session, bindings: &[Binding]) -> Result<Vec<
 pub async fn strip(session: &Session, kinds: &[Kind]) -> Result<usize> {
     let mut count = 0;
     for kind in kinds {
-        let mut listing = match session.list(&Feed::new(kind, "").metadata()).await {
+        let mut listing = match session.list(&ListQuery::new(kind, "").metadata()).await {
             Err(error) if error.code() == Some(404) => continue,
             listing => listing?,
         };

@@ -10,9 +10,8 @@ use pem::Pem;
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 
-use super::file::Section;
-use super::invalid;
-use crate::cluster::{Problem, text};
+use super::{file::Section, invalid};
+use crate::{cluster::text, object::Problem};
 
 const CERTIFICATE: &[&str] = &["CERTIFICATE"];
 const PRIVATE_KEY: &[&str] = &["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"];
@@ -52,9 +51,8 @@ pub fn set_identity(auth: &mut AuthInfo, chain: &[u8], key: &[u8]) -> Result<(),
 
 /// The blocks with one of `tags`: at least one.
 fn blocks(bytes: &[u8], field: &str, tags: &[&str]) -> Result<Vec<Pem>, Problem> {
-    let content = text::decode(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes));
-    let all = pem::parse_many(content.as_bytes())
-        .map_err(|_| invalid(format!("`{field}` holds damaged PEM; copy it again")))?;
+    let all =
+        pem::parse_many(bytes).map_err(|_| invalid(format!("`{field}` holds damaged PEM; copy it again")))?;
     let is_encrypted =
         |block: &Pem| block.tag().starts_with("ENCRYPTED") || block.headers().get("DEK-Info").is_some();
     if all.iter().any(is_encrypted) {
@@ -68,7 +66,7 @@ fn blocks(bytes: &[u8], field: &str, tags: &[&str]) -> Result<Vec<Pem>, Problem>
     if !wanted.is_empty() {
         return Ok(wanted);
     }
-    if text::base64(&content).is_some_and(|inner| inner.starts_with(b"-----BEGIN")) {
+    if text::base64(&String::from_utf8_lossy(bytes)).is_some_and(|inner| inner.starts_with(b"-----BEGIN")) {
         return Err(invalid(format!("`{field}` was base64-encoded twice; encode it once")));
     }
     Err(invalid(format!(

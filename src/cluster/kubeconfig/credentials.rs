@@ -5,9 +5,12 @@ use std::collections::HashMap;
 use http::HeaderValue;
 use kube::config::AuthInfo;
 
-use super::file::{Section, strings};
-use super::{certificates, invalid};
-use crate::cluster::Problem;
+use super::{
+    certificates,
+    file::{Section, strings},
+    invalid,
+};
+use crate::object::Problem;
 
 /// Each group and extra value is a header of its own, and a header map panics when it is full.
 const MAX_IMPERSONATION_HEADERS: usize = 1024;

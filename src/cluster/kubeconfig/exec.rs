@@ -11,9 +11,12 @@ use serde_json::{Map, Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
-use super::file::{Section, name_of};
-use super::{credentials, invalid, refused};
-use crate::cluster::Problem;
+use super::{
+    credentials,
+    file::{Section, name_of},
+    invalid, refused,
+};
+use crate::object::Problem;
 
 const V1: &str = "client.authentication.k8s.io/v1";
 const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::invalid;
-use crate::cluster::{Problem, text};
+use crate::{cluster::text, object::Problem};
 
 /// The memory that anchors and aliases may copy. At most, a kubeconfig repeats a few certificates.
 const MAX_EXPANSION: usize = 1 << 20;

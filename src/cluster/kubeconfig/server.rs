@@ -6,9 +6,8 @@ use http::Uri;
 use rustls::pki_types::ServerName;
 use url::{Host, Position, Url};
 
-use super::file::Section;
-use super::{Allowances, certificates, invalid, refused};
-use crate::cluster::Problem;
+use super::{Allowances, certificates, file::Section, invalid, refused};
+use crate::object::Problem;
 
 /// kube panics if the server's path and a request's path are too long for one URI together.
 const MAX_URL: usize = 2048;

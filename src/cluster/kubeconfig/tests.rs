@@ -14,7 +14,7 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::{Allowances, looks_like_one, pick_key, vet};
-use crate::cluster::Problem;
+use crate::object::Problem;
 
 const VALID: &str = include_str!("testdata/valid.crt");
 const EXPIRED: &str = include_str!("testdata/expired.crt");

@@ -3,12 +3,14 @@
 use std::{collections::HashSet, fmt};
 
 use serde::Deserialize;
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, MapAccess, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
-use super::documents::{MAX_DEPTH, Parsed, SyntaxError, below, too_deep};
-use super::scalar;
+use super::{
+    parsed::{MAX_DEPTH, Parsed, SyntaxError, below, too_deep},
+    scalar,
+};
 
 /// Adds the values at the start of `text` to `found`. Returns what is left for the YAML reader, and the
 /// line on which that starts: kubectl changes over to YAML until it has seen two JSON values.
@@ -21,9 +23,10 @@ pub fn read<'a>(text: &'a str, found: &mut Vec<Parsed>) -> Result<(&'a str, u64)
             Err(error) => return Err(syntax_error(&error, 1)),
         };
         let line = lines.skip_to(raw);
-        let value = Nested { depth: 0 }
-            .deserialize(&mut serde_json::Deserializer::from_str(raw))
-            .map_err(|error| syntax_error(&error, line))?;
+        let mut value = serde_json::from_str(raw).map_err(|error| syntax_error(&error, line))?;
+        if !normalize(&mut value, 0) {
+            return Err(SyntaxError::new(line, too_deep()));
+        }
         let items = items(raw);
         let mut within = Lines { rest: raw, line };
         let item_lines = items.iter().map(|item| within.skip_to(item.get())).collect();
@@ -35,11 +38,12 @@ pub fn read<'a>(text: &'a str, found: &mut Vec<Parsed>) -> Result<(&'a str, u64)
     Ok((lines.rest, lines.line))
 }
 
-/// serde_json quotes its input only when a type does not fit, and [`Nested`] takes every type.
+/// serde_json quotes its input only when a type does not fit, and a `Value` takes every type.
 fn syntax_error(error: &serde_json::Error, first_line: u64) -> SyntaxError {
     let message = error.to_string();
     let cause = message.split(" at line ").next().unwrap_or_default();
-    SyntaxError::new(below(first_line, error.line().saturating_sub(1)), format!("in JSON: {cause}"))
+    let message = if cause.starts_with("recursion limit") { too_deep() } else { format!("in JSON: {cause}") };
+    SyntaxError::new(below(first_line, error.line().saturating_sub(1)), message)
 }
 
 fn items(document: &str) -> Vec<&RawValue> {
@@ -96,72 +100,18 @@ impl Lines<'_> {
     }
 }
 
-/// Reads any value that lies `depth` levels down.
-#[derive(Clone, Copy)]
-struct Nested {
-    depth: usize,
-}
-
-impl Nested {
-    fn inner<E: de::Error>(self) -> Result<Self, E> {
-        if self.depth < MAX_DEPTH { Ok(Self { depth: self.depth + 1 }) } else { Err(E::custom(too_deep())) }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Nested {
-    type Value = Value;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Nested {
-    type Value = Value;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("a JSON value")
-    }
-
-    fn visit_unit<E: de::Error>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E: de::Error>(self, value: bool) -> Result<Value, E> {
-        Ok(Value::from(value))
-    }
-
-    fn visit_i64<E: de::Error>(self, value: i64) -> Result<Value, E> {
-        Ok(Value::from(value))
-    }
-
-    fn visit_u64<E: de::Error>(self, value: u64) -> Result<Value, E> {
-        Ok(Value::from(value))
-    }
-
-    fn visit_f64<E: de::Error>(self, value: f64) -> Result<Value, E> {
-        Ok(scalar::number(value))
-    }
-
-    fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
-        Ok(Value::from(value))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let inner = self.inner::<A::Error>()?;
-        let mut items = Vec::new();
-        while let Some(item) = access.next_element_seed(inner)? {
-            items.push(item);
+/// Writes whole floats as integers. Returns whether the value, which lies `depth` levels down, nests within the limit.
+fn normalize(value: &mut Value, depth: usize) -> bool {
+    match value {
+        Value::Array(items) => depth < MAX_DEPTH && items.iter_mut().all(|item| normalize(item, depth + 1)),
+        Value::Object(fields) => {
+            depth < MAX_DEPTH && fields.values_mut().all(|field| normalize(field, depth + 1))
         }
-        Ok(Value::Array(items))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
-        let inner = self.inner::<A::Error>()?;
-        let mut fields = Map::new();
-        while let Some(key) = access.next_key::<String>()? {
-            fields.insert(key, access.next_value_seed(inner)?);
+        _ => {
+            if let Some(float) = value.as_f64().filter(|_| value.is_f64()) {
+                *value = scalar::number(float);
+            }
+            true
         }
-        Ok(Value::Object(fields))
     }
 }

@@ -6,8 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::documents::MAX_DEPTH;
-use super::{SyntaxError, base64, decode, documents};
+use super::{SyntaxError, base64, decode, documents, parsed::MAX_DEPTH};
 
 fn read(text: &str) -> Result<Vec<Value>, SyntaxError> {
     Ok(documents(text, 1 << 20)?.into_iter().map(|document| document.value).collect())

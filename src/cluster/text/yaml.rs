@@ -9,8 +9,10 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Tag};
 
-use super::documents::{MAX_DEPTH, Parsed, SyntaxError, below, too_deep};
-use super::scalar::Scalar;
+use super::{
+    parsed::{MAX_DEPTH, Parsed, SyntaxError, below, too_deep},
+    scalar::Scalar,
+};
 
 /// Roughly the memory that a value takes besides its text, and that a mapping takes besides its entries.
 const VALUE_BYTES: usize = 32;

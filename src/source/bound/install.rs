@@ -13,8 +13,9 @@ use serde_json::json;
 
 use super::{Crd, schema};
 use crate::{
-    cluster::{Feed, Kind, Place, Problem, Version, discovery::is_established},
-    engine::{Effect, Pass, PlannedWrite, Role},
+    cluster::{ListQuery, discovery::is_established},
+    link::{Effect, Pass, Request, Role, Write, Written},
+    object::{Kind, Place, Problem, Version},
     source::{Scope, claims::jsonpath::Path},
 };
 
@@ -38,13 +39,10 @@ pub async fn follow(
 ) -> Result<(), Problem> {
     let (kind, place) = (Kind::of::<Crd>(), Place::global(&resource.name));
     for _ in 0..LOOKS {
+        let mut written = false;
         match next_spec(pass, scope, resource, offered, installed.as_ref()).await? {
             None if installed.as_ref().is_some_and(is_established) => return Ok(()),
             None => tokio::time::sleep(BETWEEN_LOOKS).await,
-            Some(spec) if pass.config.notebook.is_some() => {
-                rehearse(pass, &place, installed.as_ref(), &spec);
-                return Ok(());
-            }
             Some(spec) => {
                 let mut annotations = json!({ DEFINED_BY: pass.config.owner.binding() });
                 if let Some(approval) = offered.annotations().get(API_APPROVED) {
@@ -60,17 +58,26 @@ pub async fn follow(
                     metadata["uid"] = json!(uid);
                 }
                 let crd = json!({ "apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata, "spec": spec });
-                match pass.config.account.apply::<Crd>(&kind, &place, &crd).await {
-                    Ok(crd) if is_established(&crd) => {
-                        *installed = Some(crd);
-                        return Ok(());
-                    }
-                    Err(error) if !error.is_conflict() => return Err(error.into()),
-                    _ => tokio::time::sleep(BETWEEN_LOOKS / 4).await,
+                let (effect, provider) =
+                    (if installed.is_some() { Effect::Update } else { Effect::Create }, pass.link.provider());
+                let write = Write::local(&pass.config.account, &kind, &place, Request::Apply(&crd));
+                let reply = pass
+                    .config
+                    .writer
+                    .write(Write { provider: &provider.name, effect: Some(effect), ..write })
+                    .await?;
+                if pass.config.writer.pretended("", &kind, &place).is_some() {
+                    return Ok(());
                 }
+                written = matches!(reply, Written::Done(_));
+                tokio::time::sleep(BETWEEN_LOOKS / 4).await;
             }
         }
         *installed = pass.config.home.get(&kind, &place).await?;
+        // The server may store the spec in another form than it was sent in.
+        if written && installed.as_ref().is_some_and(is_established) {
+            return Ok(());
+        }
     }
     let message =
         "its CRD is not established; see its conditions, since another CRD may have one of its names";
@@ -116,7 +123,7 @@ async fn next_spec(
 }
 
 fn is_first_to_offer(pass: &Pass, resource: &str) -> bool {
-    let peers: Vec<_> = pass.link.peers().iter().map(|peer| peer.standing()).collect();
+    let peers = pass.config.group.providers();
     let mut earlier = peers.iter().take_while(|peer| peer.id.as_ref() != Some(&pass.provider_id));
     // One that is about to answer may well offer it.
     !earlier
@@ -143,7 +150,8 @@ async fn hold_back(
     }
     let version =
         installed.spec.versions.iter().find(|version| version.served).map_or("", |version| &version.name);
-    if let Ok((false, _)) = pass.config.home.peek(&Feed::new(&Kind::defined_by(installed, version), "")).await
+    if let Ok((false, _)) =
+        pass.config.home.peek(&ListQuery::new(&Kind::defined_by(installed, version), "")).await
     {
         return Ok(());
     }
@@ -152,20 +160,4 @@ async fn hold_back(
         changes.describe()
     );
     Err(Problem::new(Reason::SchemaMismatch, message))
-}
-
-fn rehearse(pass: &Pass, place: &Place, installed: Option<&Crd>, spec: &Spec) {
-    let Some(notebook) =
-        pass.config.notebook.as_ref().filter(|_| installed.is_none_or(|crd| crd.spec != *spec))
-    else {
-        return;
-    };
-    let shown = |spec: &Spec| [("spec".to_owned(), json!(spec))].into_iter().collect();
-    let effect = if installed.is_some() { Effect::Update } else { Effect::Create };
-    notebook.note(PlannedWrite {
-        provider: pass.link.standing().name.clone(),
-        before: installed.map(|crd| shown(&crd.spec)),
-        after: Some(shown(spec)),
-        ..PlannedWrite::local(effect, Kind::of::<Crd>(), place.clone())
-    });
 }

@@ -5,8 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{Candidate, Crd, Fit, schema};
 use crate::{
-    cluster::{Error, Feed, Kind, Place, Problem, Session, discovery},
-    engine::{Pass, Prepared, Setback},
+    cluster::{Error, ListQuery, Session, discovery},
+    link::{Pass, Prepared, TypeProblem},
+    object::{Kind, Place, Problem},
     source::selector,
 };
 
@@ -28,8 +29,9 @@ pub async fn select(
     labels: &LabelSelector,
     prepared: &mut Prepared,
 ) -> Result<Vec<Crd>, Problem> {
-    let feed = Feed::new(&Kind::of::<Crd>(), "").labelled(selector("resourceSelector", labels)?.to_string());
-    let mut listing = pass.provider()?.list(&feed).await?;
+    let query =
+        ListQuery::new(&Kind::of::<Crd>(), "").labelled(selector("resourceSelector", labels)?.to_string());
+    let mut listing = pass.provider.list(&query).await?;
     let mut crds = Vec::new();
     while let Some(crd) = listing.next::<Crd>().await? {
         crds.extend(is_bindable(&crd).then_some(crd));
@@ -38,14 +40,14 @@ pub async fn select(
             return Err(Problem::new(Reason::InvalidSelector, message));
         }
     }
-    prepared.schemas.push((feed.metadata(), listing.cursor));
+    prepared.schemas.push((query.metadata(), listing.cursor));
     Ok(crds)
 }
 
 /// A resource of a built-in group, or of ours, would have us read the consumer's own objects and send them up.
 pub fn may_be_bound(resource: &str) -> bool {
     let group = resource.split_once('.').map_or("", |(_, group)| group);
-    discovery::may_be_custom(group) && group != bindery_api::GROUP
+    crate::object::may_be_custom(group) && group != bindery_api::GROUP
 }
 
 fn is_bindable(crd: &Crd) -> bool {
@@ -58,7 +60,9 @@ pub fn refuse(resource: String, prepared: &mut Prepared) {
     let message = "built-in kinds and bindery's own cannot be bound; deliver them as manifests";
     let problem = Problem::new(Reason::ResourceNotFound, message);
     prepared.offers.insert(resource.clone(), false);
-    prepared.setbacks.push(Setback { unless_offered: true, ..Setback::schema(resource, problem) });
+    prepared
+        .type_problems
+        .push(TypeProblem { unless_offered: true, ..TypeProblem::schema(resource, problem) });
 }
 
 /// Asks the provider about one resource, and notes the answer.
@@ -68,7 +72,7 @@ pub async fn ask(pass: &Pass, candidate: &mut Candidate, prepared: &mut Prepared
         prepared.offers.insert(name, true);
         return Offer::Described(Box::new(crd));
     }
-    let Ok(provider) = pass.provider() else { return Offer::Unknown };
+    let provider = &pass.provider;
     let absent = || {
         Problem::new(
             Reason::ResourceNotFound,
@@ -84,12 +88,12 @@ pub async fn ask(pass: &Pass, candidate: &mut Candidate, prepared: &mut Prepared
         }
         Err(error) => Err(error),
     };
-    let was_offered = pass.link.standing().offers(&name) == Some(true);
+    let was_offered = pass.link.provider().offers(&name) == Some(true);
     let offer = match offer {
         // Credentials are often made for the resources of one provider, and show nothing of the others.
         Err(error) if error.is_forbidden() && !was_offered => Offer::Absent(error.into()),
         Err(error) => {
-            prepared.setbacks.push(Setback::schema(name, error.into()));
+            prepared.type_problems.push(TypeProblem::schema(name, error.into()));
             return Offer::Unknown;
         }
         Ok(offer) => offer,
@@ -99,21 +103,23 @@ pub async fn ask(pass: &Pass, candidate: &mut Candidate, prepared: &mut Prepared
         prepared.offers.insert(name.clone(), !candidate.selected && !matches!(offer, Offer::Absent(_)));
     }
     if let (Offer::Absent(problem), false) = (&offer, candidate.selected) {
-        prepared.setbacks.push(Setback { unless_offered: true, ..Setback::schema(name, problem.clone()) });
+        prepared
+            .type_problems
+            .push(TypeProblem { unless_offered: true, ..TypeProblem::schema(name, problem.clone()) });
     }
     offer
 }
 
 /// A list of one, since that also gives a cursor to watch the CRD from.
 async fn read(provider: &Session, name: &str, prepared: &mut Prepared) -> Result<Option<Crd>, Error> {
-    let feed = Feed::new(&Kind::of::<Crd>(), "").named(name);
-    let crd = match provider.list(&feed).await {
+    let query = ListQuery::new(&Kind::of::<Crd>(), "").named(name);
+    let crd = match provider.list(&query).await {
         Ok(mut listing) => {
             let crd = listing.next::<Crd>().await?;
-            prepared.schemas.push((feed.metadata(), listing.cursor));
+            prepared.schemas.push((query.metadata(), listing.cursor));
             crd
         }
-        Err(error) if error.is_forbidden() => provider.get(&feed.kind, &Place::global(name)).await?,
+        Err(error) if error.is_forbidden() => provider.get(&query.kind, &Place::global(name)).await?,
         Err(error) => return Err(error),
     };
     Ok(crd.filter(|crd| crd.metadata.name.as_deref() == Some(name) && is_bindable(crd)))

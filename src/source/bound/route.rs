@@ -11,13 +11,13 @@ use bindery_api::{
 };
 
 use crate::{
-    cluster::{Meta, Problem},
-    engine::{Role, Standing},
-    source::{Rival, Terms},
+    link::{ProviderState, Role},
+    object::{Meta, Problem},
+    source::{ResolvedSpec, Rival},
 };
 
 pub struct Peer {
-    pub standing: Arc<Standing>,
+    pub provider: Arc<ProviderState>,
     /// Its ledger knows a copy of the object.
     pub holds_copy: bool,
     /// This process has itself synced that copy.
@@ -27,7 +27,7 @@ pub struct Peer {
 }
 
 pub struct Question<'a> {
-    pub terms: &'a Terms,
+    pub resolved: &'a ResolvedSpec,
     pub owner: &'a Owner,
     pub resource: &'a str,
     pub object: &'a Meta,
@@ -63,10 +63,10 @@ impl Question<'_> {
         }
         let placed_on =
             self.object.label(markers::PLACED_ON).filter(|_| self.admitted || marked_by.is_some());
-        let labelled = placed_on.and_then(|id| self.find(|peer| peer.standing.stands_for(id)));
+        let labelled = placed_on.and_then(|id| self.find(|peer| peer.provider.stands_for(id)));
         // A label can be edited or wiped, and a provider can forge a copy. What we have synced is certain.
         let found = || {
-            self.find(|peer| placed_on.is_none() && peer.holds_copy && self.may_have_lived_on(&peer.standing))
+            self.find(|peer| placed_on.is_none() && peer.holds_copy && self.may_have_lived_on(&peer.provider))
         };
         if let Some(index) = self.find(|peer| peer.vouches).or(labelled).or_else(found) {
             return Route::Stays(index);
@@ -88,9 +88,9 @@ impl Question<'_> {
 
     /// What to report about an object that has a place, if it names another.
     pub fn placement_changed(&self, index: usize) -> Option<Problem> {
-        let (named, home) = (self.named()?, &self.peers.get(index)?.standing);
+        let (named, home) = (self.named()?, &self.peers.get(index)?.provider);
         // A name that no provider has any more is what a rename leaves behind.
-        let elsewhere = !home.is_called(named) && self.find(|peer| peer.standing.is_called(named)).is_some();
+        let elsewhere = !home.is_called(named) && self.find(|peer| peer.provider.is_called(named)).is_some();
         let message = format!(
             "it names provider {named}, but its copy is on {} and does not move; restore {CLUSTER_ID}, or delete it and create it anew",
             home.name
@@ -107,7 +107,7 @@ impl Question<'_> {
     }
 
     fn active(&self, name: &str) -> Option<usize> {
-        self.find(|peer| peer.standing.role == Role::Active && peer.standing.is_called(name))
+        self.find(|peer| peer.provider.role == Role::Active && peer.provider.is_called(name))
     }
 
     fn lacks_named_provider(&self) -> bool {
@@ -136,7 +136,7 @@ impl Question<'_> {
             rival.resources.contains(self.resource)
                 && (namespace.is_empty() || rival.namespaces.contains(namespace))
         };
-        let rivals = self.terms.rivals.iter().filter(covers);
+        let rivals = self.resolved.rivals.iter().filter(covers);
         let has_named = |rival: &&Rival| self.named().is_some_and(|name| rival.providers.contains(name));
         if self.lacks_named_provider() && rivals.clone().any(|rival| has_named(&rival)) {
             return Some(Route::NotOurs);
@@ -153,18 +153,18 @@ impl Question<'_> {
             return self.active(name).map_or_else(unknown, Route::Goes);
         }
         let offer =
-            |index: &usize| self.peers.get(*index).and_then(|peer| peer.standing.offers(self.resource));
-        if let Some(name) = &self.terms.spec.default_provider {
+            |index: &usize| self.peers.get(*index).and_then(|peer| peer.provider.offers(self.resource));
+        if let Some(name) = &self.resolved.spec.default_provider {
             match self.active(name) {
                 None => return self.unknown(&format!("defaultProvider is {name}"), "correct it"),
                 Some(index) if offer(&index) != Some(false) => return Route::Goes(index),
                 Some(_) => {}
             }
         }
-        let active = self.peers.iter().enumerate().filter(|(_, peer)| peer.standing.role == Role::Active);
+        let active = self.peers.iter().enumerate().filter(|(_, peer)| peer.provider.role == Role::Active);
         let possible: Vec<_> = active.filter(|(index, _)| offer(index) != Some(false)).collect();
         let about_to_answer =
-            |(index, peer): &(usize, &Peer)| offer(index).is_none() && peer.standing.failure().is_none();
+            |(index, peer): &(usize, &Peer)| offer(index).is_none() && peer.provider.failure().is_none();
         match &possible[..] {
             [] => Route::Nowhere(Problem::new(
                 Reason::ResourceNotFound,
@@ -174,7 +174,7 @@ impl Question<'_> {
             several if several.iter().filter(|peer| !about_to_answer(peer)).count() < 2 => waiting(),
             several => {
                 let names: Vec<_> =
-                    several.iter().take(5).map(|(_, peer)| peer.standing.name.as_str()).collect();
+                    several.iter().take(5).map(|(_, peer)| peer.provider.name.as_str()).collect();
                 let message = format!(
                     "it could go to {}; annotate it with {CLUSTER_ID}, or set defaultProvider",
                     names.join(" or ")
@@ -185,7 +185,7 @@ impl Question<'_> {
     }
 
     fn unknown(&self, what: &str, advice: &str) -> Route {
-        if self.find(|peer| peer.standing.id.is_none() && peer.standing.connection.is_none()).is_some() {
+        if self.find(|peer| peer.provider.id.is_none() && peer.provider.connection.is_none()).is_some() {
             return waiting();
         }
         let message = format!("{what}, which is not among the Binding's providers, or is draining; {advice}");
@@ -193,7 +193,7 @@ impl Question<'_> {
     }
 
     /// Whether a copy that a provider claims to have may be believed, for an object that has no marks.
-    fn may_have_lived_on(&self, provider: &Standing) -> bool {
+    fn may_have_lived_on(&self, provider: &ProviderState) -> bool {
         self.predates_us
             && (self.object.has_our_status()
                 || self.object.annotation(markers::BINDING).is_some()
@@ -201,18 +201,18 @@ impl Question<'_> {
     }
 
     /// `kubectl replace` wipes our marks. If that happened before we started, only a list shows the copy.
-    fn may_have_copy(&self, target: usize) -> Option<&Standing> {
+    fn may_have_copy(&self, target: usize) -> Option<&ProviderState> {
         let others =
             self.peers.iter().enumerate().filter(|(index, _)| *index != target).map(|(_, peer)| peer);
         let mut possible = others
-            .filter(|peer| peer.was_allowed || peer.standing.is_connected())
-            .map(|peer| &*peer.standing);
-        possible.find(|other| other.id.is_some() && !other.surveyed && self.may_have_lived_on(other))
+            .filter(|peer| peer.was_allowed || peer.provider.is_connected())
+            .map(|peer| &*peer.provider);
+        possible.find(|other| other.id.is_some() && !other.copies_listed && self.may_have_lived_on(other))
     }
 }
 
 /// Why an object waits for a provider that may have its copy.
-pub fn unheard(provider: &Standing) -> Problem {
+pub fn unheard(provider: &ProviderState) -> Problem {
     let name = &provider.name;
     if provider.failure().is_none() {
         return Problem::new(

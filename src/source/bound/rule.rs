@@ -7,118 +7,121 @@ use bindery_api::{
     Reason,
     binding::DeletionPolicy,
     markers::{self, Owner},
+    status::Flow,
 };
 
 use super::{
-    Crd, Fit, released,
+    BoundSource, Crd, released,
     route::{Peer, Question, Route},
 };
 use crate::{
-    cluster::{Kind, Meta, Place, Problem},
-    decide::removal::{Cause, Evidence},
-    engine::{Desire, Intent, Key, Lane, Link, Origin, Pass, Role, Rule, Sighting, Subject, Wanted},
-    source::{Claims, Scope},
+    decide::{
+        BoundObject, Desired, Intent, Key, Ownership, Reference, SourceState, SourceStatus, TypeId, Verdict,
+        Wanted,
+        removal::{Cause, Evidence},
+    },
+    link::{Config, Link, LinkState, Pass, Prepared, Role, Source, Subject, SyncedType},
+    object::{Kind, Meta, Place, Problem},
+    source::conflict,
 };
 
-pub struct BoundRule {
-    pub scope: Arc<Scope>,
-    pub claims: Arc<Claims>,
-    pub fit: Fit,
-}
-
-/// A route, as one link sees it.
-enum Duty {
-    /// The object has its place on this link, or is to get one.
-    Serve {
-        settled_here: bool,
-        warning: Option<Problem>,
-    },
-    /// This link says what stands in the object's way. It writes to the object only if `ours`.
-    Explain {
-        problem: Problem,
-        ours: bool,
-    },
-    /// The object has no place yet, and that link may not have noticed.
-    HandOver(Arc<Link>),
+/// Who has to act on an object.
+pub enum Duty {
+    /// It has its place on this link, or is to get one.
+    Of(Link, Placement),
+    /// No link can serve it, so the Binding says why.
+    Unserved(BoundObject, Problem),
     None,
 }
 
-impl BoundRule {
-    fn duty(&self, link: &Link, lane: &Lane, key: &Key, object: &Meta) -> Duty {
-        let (links, config) = (link.peers(), link.config());
-        let peers: Vec<_> = links
-            .iter()
-            .map(|peer| Peer {
-                standing: peer.standing(),
-                holds_copy: peer.holds_copy(key),
-                vouches: peer.vouches_for(key),
-                was_allowed: peer.may_have_written(&key.lane, &key.place.namespace),
-            })
-            .collect();
+pub enum Placement {
+    /// With a warning, if the object names another provider.
+    Settled(Option<Problem>),
+    New,
+    Waits(Problem),
+}
+
+impl BoundSource {
+    /// Finds who has to act, and tells the Binding's router if that is nobody, or was until now.
+    pub fn duty(&self, config: &Config, synced: &Arc<SyncedType>, key: &Key, object: &Meta) -> Duty {
+        let duty = self.find_duty(config, synced, key, object);
+        let problem = if let Duty::Unserved(_, problem) = &duty { Some(problem) } else { None };
+        self.scope.unrouted.note(synced, key, object, problem);
+        duty
+    }
+
+    pub fn find_duty(&self, config: &Config, synced: &SyncedType, key: &Key, object: &Meta) -> Duty {
+        let (links, resolved) = (config.group.links(), &self.scope.resolved);
+        let peer = |state: &LinkState| Peer {
+            provider: state.provider.clone(),
+            holds_copy: state.ledger.holds_copy(key),
+            vouches: state.ledger.vouches_for(key),
+            was_allowed: state.provider.allowed.contains(&key.type_id, &key.place.namespace),
+        };
+        let peers: Vec<_> = links.iter().map(|link| link.read(peer)).collect();
+        let former_owner = self.former_owner(&config.owner, object);
+        let covered = !synced.kind.namespaced || resolved.covered.contains(&object.namespace);
         let question = Question {
-            terms: &self.scope.terms,
+            resolved,
             owner: &config.owner,
-            resource: &key.lane.resource,
+            resource: &key.type_id.resource,
             object,
-            admitted: !lane.retiring && lane.admits(&object.namespace),
+            admitted: !synced.retiring && covered && synced.admits(&object.namespace),
             predates_us: object.age() > self.scope.started.elapsed(),
-            abandoned: self
-                .former_owner(&config.owner, object)
-                .is_some_and(|other| other.consumer == config.owner.consumer),
+            abandoned: former_owner.as_ref().is_some_and(|other| other.consumer == config.owner.consumer),
             peers: &peers,
         };
-        let route = question.route();
-        let index = match route {
-            Route::Stays(index) | Route::Goes(index) | Route::Waits(index, _) => index,
-            _ if lane.retiring || !link.tends_unrouted() => return Duty::None,
-            Route::Nowhere(problem) => return Duty::Explain { problem, ours: true },
-            Route::Taken(problem) => return Duty::Explain { problem, ours: false },
-            Route::NotOurs => return Duty::None,
+        let unserved = |problem, ours: bool| {
+            // `Orphan` frees an object from an owner that is not there to do it.
+            let orphaned = self.is_orphaned(synced, object) && (ours || former_owner.is_some());
+            Duty::Unserved(
+                BoundObject { orphaned, annotates: ours, ..BoundObject::of(object, None) },
+                problem,
+            )
         };
-        let Some(target) = links.get(index) else { return Duty::None };
-        let settled_here = matches!(route, Route::Stays(_));
-        if std::ptr::eq(Arc::as_ptr(target), link) {
-            return match route {
-                Route::Waits(_, problem) => Duty::Explain { problem, ours: true },
-                _ => Duty::Serve { settled_here, warning: question.placement_changed(index) },
-            };
-        }
-        let standing = target.standing();
-        match standing.failure() {
-            _ if link.has_provider => Duty::None,
-            Some(problem) if object.deleting() || lane.retiring && self.is_orphaned(object) => {
-                Duty::Explain { problem: problem.clone().about(&standing.name), ours: true }
-            }
-            None if !object.has_finalizer(markers::SYNC_FINALIZER) || !target.holds_copy(key) => {
-                Duty::HandOver(target.clone())
-            }
-            _ => Duty::None,
+        let (index, placement) = match question.route() {
+            Route::Stays(index) => (index, Placement::Settled(question.placement_changed(index))),
+            Route::Goes(index) => (index, Placement::New),
+            Route::Waits(index, problem) => (index, Placement::Waits(problem)),
+            Route::Nowhere(problem) if !synced.retiring => return unserved(problem, true),
+            Route::Taken(problem) if !synced.retiring => return unserved(problem, false),
+            _ => return Duty::None,
+        };
+        let Some((link, Peer { provider, .. })) = links.get(index).zip(peers.get(index)) else {
+            return Duty::None;
+        };
+        match provider.failure().filter(|_| object.deleting() || self.is_orphaned(synced, object)) {
+            Some(problem) => unserved(problem.clone().about(&provider.name), true),
+            None => Duty::Of(link.clone(), placement),
         }
     }
 
-    fn is_orphaned(&self, object: &Meta) -> bool {
-        self.scope.terms.spec.deletion_policy == DeletionPolicy::Orphan
-            || object.deletion_policy() == Some(DeletionPolicy::Orphan)
+    /// Whether it is to be let go, whether or not its copy can be reached.
+    fn is_orphaned(&self, synced: &SyncedType, object: &Meta) -> bool {
+        let policies = [Some(self.scope.resolved.spec.deletion_policy), object.deletion_policy()];
+        (object.deleting() || synced.retiring) && policies.contains(&Some(DeletionPolicy::Orphan))
     }
 
     /// A copy that has no source here, or whose source lives on another provider.
-    fn stray(pass: &Pass, lane: &Lane) -> Intent {
+    fn stray(pass: &Pass, synced: &SyncedType) -> Intent {
         Intent::Remove(Cause::Stray {
-            unbinding: lane.retiring || pass.link.standing().role == Role::Leaving,
+            unbinding: synced.retiring || pass.link.provider().role == Role::Leaving,
         })
     }
 
     fn serve(
         &self,
-        pass: &Pass,
-        lane: &Lane,
-        source: &Sighting,
+        Subject { pass, synced, source, .. }: Subject<'_>,
         object: &Meta,
-        settled_here: bool,
-        warning: Option<Problem>,
+        placement: Placement,
     ) -> Intent {
-        let closing = self.scope.terms.closing.contains(&object.namespace);
-        if object.deleting() || lane.retiring {
+        let (settled_here, warning) = match placement {
+            Placement::Settled(warning) => (true, warning),
+            Placement::New => (false, None),
+            Placement::Waits(problem) => return Intent::Hold(problem),
+        };
+        let closing = self.scope.resolved.closing.contains(&object.namespace);
+        if object.deleting() || synced.retiring {
             return Intent::Remove(if object.deleting() || closing {
                 Cause::Deleted
             } else {
@@ -128,16 +131,17 @@ impl BoundRule {
         if closing {
             return Intent::Hold(Problem::new(Reason::Progressing, "its namespace is being deleted"));
         }
-        if let Some(problem) =
-            self.fit.unserved.as_ref().or(self.fit.barred.as_ref().filter(|_| !settled_here))
-        {
+        if let Some(problem) = synced.unserved.as_ref().or(synced.barred.as_ref().filter(|_| !settled_here)) {
             return Intent::Hold(problem.clone());
         }
-        let Sighting::Whole(whole) = source else { return Intent::Unread };
-        let mut wanted = Wanted::crossing(&lane.kind, object, whole.body.clone());
+        let SourceState::Whole(whole) = source else { return Intent::Unread };
+        let mut wanted = Wanted::crossing(&synced.kind, object, whole.body.clone());
         wanted.warning = warning;
-        wanted.references = self.claims.references(&lane.id.resource, whole);
-        wanted.references.retain(|reference| pass.link.reaches(&reference.key));
+        wanted.references = self.claims.references(&synced.id.resource, whole);
+        // Only what the inventory has may get a copy.
+        wanted.references.retain(|Reference { key, .. }| {
+            pass.link.synced(&key.type_id).is_some_and(|claimed| claimed.reaches(&key.place.namespace))
+        });
         Intent::Keep(wanted)
     }
 
@@ -161,64 +165,82 @@ impl BoundRule {
 }
 
 #[async_trait]
-impl Rule for BoundRule {
-    fn concerns(&self, link: &Link, lane: &Lane, key: &Key, source: &Meta) -> bool {
-        !matches!(self.duty(link, lane, key, source), Duty::None)
+impl Source for BoundSource {
+    fn has(&self, id: &TypeId) -> bool {
+        id.flow == Flow::Bound
     }
 
-    async fn desire(&self, subject: Subject<'_>) -> Result<Desire, Problem> {
-        let Subject { pass, lane, key, source, .. } = subject;
-        let (Some(object), Some(mut origin)) = (source.meta(), Origin::of(source, lane.status)) else {
-            return Ok(match (source, pass.link.tombstone(key)) {
-                (Sighting::Absent, Some(last)) => {
-                    Desire { annotation: last.annotation, ..Intent::Remove(Cause::Deleted).into() }
+    async fn prepare(&self, pass: &Pass, prepared: &mut Prepared) {
+        self.add_types(pass, prepared).await;
+    }
+
+    fn concerns(
+        &self,
+        link: &Link,
+        config: &Config,
+        synced: &Arc<SyncedType>,
+        key: &Key,
+        source: &Meta,
+    ) -> bool {
+        matches!(self.duty(config, synced, key, source), Duty::Of(target, _) if target == *link)
+    }
+
+    async fn desired(&self, subject: Subject<'_>) -> Result<Desired, Problem> {
+        let Subject { pass, synced, key, source, .. } = subject;
+        let Some(object) = source.meta() else {
+            let tombstone = pass.link.entry(key, |entry| entry.tombstone.clone()).flatten();
+            return Ok(match (source, tombstone) {
+                (SourceState::Absent, Some(last)) => {
+                    Desired { annotation: last.annotation, ..Intent::Remove(Cause::Deleted).into() }
                 }
-                (Sighting::Absent, None) if pass.has_provider() => Self::stray(pass, lane).into(),
-                (Sighting::Absent, None) => Intent::Ignore.into(),
+                (SourceState::Absent, None) => Self::stray(pass, synced).into(),
                 _ => Intent::Unread.into(),
             });
         };
-        origin.orphaned = (object.deleting() || lane.retiring) && self.is_orphaned(object);
-        let intent = match self.duty(&pass.link, lane, key, object) {
-            Duty::Serve { settled_here, warning } => {
-                origin.placed = object.has_finalizer(markers::SYNC_FINALIZER)
-                    && object.label(markers::PLACED_ON) == Some(&pass.provider_id)
-                    && object.annotation(markers::BINDING) == Some(&pass.config.owner.to_string());
-                let intent = self.serve(pass, lane, source, object, settled_here, warning);
-                let is_new = !settled_here && matches!(intent, Intent::Unread | Intent::Keep(_));
-                if is_new { Box::pin(self.earlier_place(subject, object)).await } else { None }
-                    .unwrap_or(intent)
+        let placement = match self.duty(&pass.config, synced, key, object) {
+            Duty::Of(link, placement) if link == pass.link => placement,
+            // This pass began before the provider went down. The copy is still that object's.
+            Duty::Unserved(..) if pass.link.provider().failure().is_some() => return Ok(Intent::Spare.into()),
+            _ if pass.link.read(|state| state.ledger.holds_copy(key)) => {
+                return Ok(Self::stray(pass, synced).into());
             }
-            Duty::Explain { problem, ours } => {
-                origin.annotates = ours;
-                // `Orphan` frees an object from an owner that is not there to do it.
-                origin.orphaned &= ours || self.former_owner(&pass.config.owner, object).is_some();
-                Intent::Hold(problem)
-            }
-            Duty::HandOver(link) => {
-                // The other link hears of every change by itself. It is old objects that it may have passed by.
-                if !matches!(source, Sighting::Glimpse(_)) {
-                    link.expect(key);
-                }
-                return Ok(Intent::Ignore.into());
-            }
-            Duty::None if pass.link.holds_copy(key) => return Ok(Self::stray(pass, lane).into()),
-            Duty::None => return Ok(Intent::Ignore.into()),
+            _ => return Ok(Intent::Ignore.into()),
         };
-        Ok(Desire { intent, origin: Some(origin), annotation: object.deletion_policy() })
+        let status = if let SourceState::Whole(whole) = source {
+            synced.status.map(|place| SourceStatus::of(whole, place))
+        } else {
+            None
+        };
+        let bound = BoundObject {
+            orphaned: self.is_orphaned(synced, object),
+            placed: object.has_finalizer(markers::SYNC_FINALIZER)
+                && object.label(markers::PLACED_ON) == Some(&pass.provider_id)
+                && object.annotation(markers::BINDING) == Some(&pass.config.owner.to_string()),
+            ..BoundObject::of(object, status)
+        };
+        let is_new = matches!(placement, Placement::New);
+        let mut intent = self.serve(subject, object, placement);
+        if is_new && matches!(intent, Intent::Unread | Intent::Keep(_)) {
+            intent = Box::pin(self.earlier_place(subject, object)).await.unwrap_or(intent);
+        }
+        Ok(Desired { intent, bound: Some(bound), annotation: object.deletion_policy() })
+    }
+
+    fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict> {
+        conflict::on_provider(config, ownership)
     }
 
     async fn evidence(&self, subject: Subject<'_>, cause: Cause) -> Result<Evidence, Problem> {
-        let Subject { pass, lane, source, since, .. } = subject;
+        let Subject { pass, synced, source, since, .. } = subject;
         if let Cause::Stray { unbinding } = cause {
             // An object that `Orphan` let go during an outage looks just the same.
-            let vanished = matches!(source, Sighting::Absent) && !pass.link.standing().unreached_orphans;
-            if !vanished || !unbinding && !pass.is_sweep() {
+            let vanished = matches!(source, SourceState::Absent) && !pass.link.provider().unreached_orphans;
+            if !vanished || !unbinding && pass.sweep.is_none() {
                 return Ok(Evidence::Unexplained);
             }
         }
         // Deleting a CRD deletes its objects, and that must not cost their copies.
-        let (kind, crd) = (Kind::of::<Crd>(), Place::global(&lane.id.resource));
+        let (kind, crd) = (Kind::of::<Crd>(), Place::global(&synced.id.resource));
         let crd = pass.reading(&crd.name, since, pass.config.home.get_meta(&kind, &crd)).await;
         let stands = Result::as_ref(&crd)
             .map_err(crate::cluster::Error::problem)?

@@ -4,7 +4,8 @@ use bindery_api::{markers::CopyMarker, status::Flow};
 use serde_json::Value;
 
 use crate::{
-    cluster::{Kind, Meta, Object, kubeconfig, text},
+    cluster::{kubeconfig, text},
+    object::{Kind, Meta, Object},
     source::Neighbours,
 };
 

@@ -13,8 +13,9 @@ use serde_json::Value;
 
 use super::jsonpath::Path;
 use crate::{
-    cluster::{Kind, Object, Place, Problem},
-    engine::{Key, LaneId, Reference},
+    decide::{Key, Reference, Sources, TypeId},
+    link::{Prepared, TypeProblem},
+    object::{Kind, Object, Place, Problem},
     source::selector,
 };
 
@@ -33,8 +34,7 @@ pub const BY_NAME: &str = "name";
 
 #[derive(Clone)]
 pub struct Claim {
-    pub lane: Arc<LaneId>,
-    pub kind: Kind,
+    pub type_id: Arc<TypeId>,
     pub names: BTreeSet<String>,
     /// With what stands for it in the record on a copy.
     pub selector: Option<(Selector, String)>,
@@ -51,7 +51,15 @@ pub struct ReferencePath {
     pub id: u64,
 }
 
-pub fn unbound_reference(resource: &str) -> Problem {
+pub fn type_id(flow: Flow, kind: &Kind) -> Arc<TypeId> {
+    Arc::new(TypeId::new(
+        flow,
+        kind,
+        if flow == Flow::Import { Sources::OnProvider } else { Sources::InConsumer },
+    ))
+}
+
+fn unbound_reference(resource: &str) -> Problem {
     let message = format!(
         "a reference names {resource}, which the Binding does not bind; correct it, bind it, or remove the reference"
     );
@@ -77,13 +85,25 @@ impl Claims {
         Self { all, namespace: namespace.to_owned() }
     }
 
+    /// Whether `resourceSelector` binds what a reference names is known only to the providers.
+    pub(in crate::source) fn report_unselected(&self, spec: &BindingSpec, prepared: &mut Prepared) {
+        for ReferencePath { resource, .. } in self.all.iter().flat_map(|claim| &claim.paths) {
+            let synced =
+                prepared.types.iter().any(|synced| synced.id.placed && synced.id.resource == *resource);
+            if !synced && spec.resources.iter().all(|bound| bound.name != *resource) {
+                let problem = TypeProblem::sync(resource, unbound_reference(resource));
+                prepared.type_problems.push(TypeProblem { unless_offered: true, ..problem });
+            }
+        }
+    }
+
     /// What one bound object refers to, in a stable order.
     pub fn references(&self, resource: &str, object: &Object) -> Vec<Reference> {
         let namespace =
             if object.metadata.namespace.is_empty() { &self.namespace } else { &object.metadata.namespace };
         let references = self.all.iter().flat_map(|claim| {
             claim.names_in(resource, object).into_iter().map(|(name, path)| Reference {
-                key: Key { lane: claim.lane.clone(), place: Place::new(namespace, name) },
+                key: Key { type_id: claim.type_id.clone(), place: Place::new(namespace, name) },
                 claim: path,
             })
         });
@@ -91,7 +111,7 @@ impl Claims {
     }
 
     pub(in crate::source) fn read_status_of(&self, resource: &str) -> bool {
-        let imports = self.all.iter().filter(|claim| claim.lane.flow == Flow::Import);
+        let imports = self.all.iter().filter(|claim| claim.type_id.flow == Flow::Import);
         imports
             .flat_map(|claim| &claim.paths)
             .any(|path| path.resource == resource && path.path.may_read(".status"))
@@ -123,11 +143,10 @@ impl Claim {
             Ok::<_, Problem>((parsed, mark))
         });
         Ok(Self {
-            lane: LaneId::new(
+            type_id: type_id(
                 if claim.direction == Direction::ToProvider { Flow::Export } else { Flow::Import },
                 &kind,
             ),
-            kind,
             names: claim.names.iter().cloned().collect(),
             selector: selector.transpose()?,
             paths: claim.references.iter().map(ReferencePath::new).collect::<Result<_, _>>()?,
@@ -151,7 +170,7 @@ impl Claim {
         }
         let mut root = object.to_map();
         // The provider writes status, and must not choose what it is sent.
-        if self.lane.flow == Flow::Export {
+        if self.type_id.flow == Flow::Export {
             root.remove("status");
         }
         let root = Value::Object(root);

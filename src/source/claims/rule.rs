@@ -13,28 +13,32 @@ use super::{
     referrers::{self, Referrers},
 };
 use crate::{
-    cluster::{Meta, Object, Place, Problem},
-    decide::removal::{Cause, Evidence},
-    engine::{Desire, Intent, Key, Lane, Link, Pass, Rule, Sighting, Subject, Wanted},
-    source::Scope,
+    decide::{
+        Desired, Intent, Key, Ownership, SourceState, TypeId, Verdict, Wanted,
+        removal::{Cause, Evidence},
+    },
+    link::{Config, Link, LinkState, Pass, Prepared, Role, Source, Subject, SyncedType},
+    object::{Kind, Meta, Object, Place, Problem},
+    source::{Scope, conflict},
 };
 
-pub struct ClaimRule {
+/// The claims of one kind in one direction.
+pub struct ClaimSource {
     pub scope: Arc<Scope>,
-    /// The claims of this lane.
+    pub id: Arc<TypeId>,
+    pub kind: Kind,
     pub claims: Vec<Claim>,
-    /// Where `names` and `selector` apply.
-    pub covered: BTreeSet<String>,
 }
 
-impl ClaimRule {
+impl ClaimSource {
     /// The ways in which a claim picks an object with these labels, as the record on its copy has them.
-    fn picks(&self, claim: &Claim, link: &Link, key: &Key, object: &Meta) -> Vec<String> {
-        let covered = self.covered.contains(&key.place.namespace);
+    fn picks(claim: &Claim, link: &Link, synced: &SyncedType, key: &Key, object: &Meta) -> Vec<String> {
+        let covered = synced.covered.contains(&key.place.namespace);
         let named = (covered && claim.names.contains(&key.place.name)).then(|| BY_NAME.to_owned());
         let selected =
             claim.selector.iter().filter(|(selector, _)| covered && selector.matches(&object.labels));
-        let referenced = claim.paths.iter().filter(|path| link.is_referenced(key, path.id));
+        let referenced =
+            claim.paths.iter().filter(|path| link.read(|state| state.ledger.is_referenced(key, path.id)));
         named
             .into_iter()
             .chain(selected.map(|(_, mark)| mark.clone()))
@@ -42,34 +46,43 @@ impl ClaimRule {
             .collect()
     }
 
-    fn is_picked(&self, link: &Link, key: &Key, object: &Meta) -> bool {
-        self.claims.iter().any(|claim| !self.picks(claim, link, key, object).is_empty())
+    fn is_picked(&self, link: &Link, synced: &SyncedType, key: &Key, object: &Meta) -> bool {
+        self.claims.iter().any(|claim| !Self::picks(claim, link, synced, key, object).is_empty())
     }
 
     fn is_referenced(&self, link: &Link, key: &Key) -> bool {
-        self.claims.iter().flat_map(|claim| &claim.paths).any(|path| link.is_referenced(key, path.id))
+        self.claims
+            .iter()
+            .flat_map(|claim| &claim.paths)
+            .any(|path| link.read(|state| state.ledger.is_referenced(key, path.id)))
     }
 
     /// Whether a copy outside the covered namespaces must stay: the spec wants it where the Binding may no
     /// longer look, or its namespace has stopped matching and still has placed objects.
     fn may_still_serve(&self, link: &Link, key: &Key) -> bool {
-        let (terms, namespace) = (&self.scope.terms, &key.place.namespace);
-        let denied = terms.spec.namespace_selector.is_some() && !terms.privileged;
+        let (resolved, namespace) = (&self.scope.resolved, &key.place.namespace);
+        let denied = resolved.spec.namespace_selector.is_some() && !resolved.privileged;
         let picks = |claim: &Claim| claim.names.contains(&key.place.name) || claim.selector.is_some();
+        let has_objects = |state: &LinkState| {
+            let mut placed = state.ledger.entries().filter(|(key, _)| key.type_id.placed);
+            !state.provider.copies_listed || placed.any(|(key, _)| key.place.namespace == *namespace)
+        };
         self.claims.iter().any(picks)
-            && (denied || terms.covered.contains(namespace) || link.may_serve_objects_in(namespace))
+            && (denied || resolved.covered.contains(namespace) || link.read(has_objects))
     }
 
     /// Whether the spec still has all that picked a copy, by the record on it. So if nothing picks it now, it is
     /// the objects that have changed. A name never stops picking by itself.
-    fn is_record_unchanged(&self, pass: &Pass, key: &Key, copy: &Meta) -> bool {
-        let lanes = pass.link.lanes();
+    fn is_record_unchanged(&self, Subject { pass, synced, key, .. }: Subject<'_>, copy: &Meta) -> bool {
+        let types = pass.link.types();
         let is_bound = |path: &&ReferencePath| {
-            let mut bound = lanes.iter().filter(|lane| lane.flow() == Flow::Bound);
-            bound.any(|lane| lane.id.resource == path.resource && (!lane.retiring || pass.config.unbinding))
+            let mut bound = types.iter().filter(|synced| synced.id.flow == Flow::Bound);
+            bound.any(|synced| {
+                synced.id.resource == path.resource && (!synced.retiring || pass.config.unbinding)
+            })
         };
         let selectors = self.claims.iter().filter_map(|claim| Some(claim.selector.as_ref()?.1.clone()));
-        let selectors = selectors.filter(|_| self.covered.contains(&key.place.namespace));
+        let selectors = selectors.filter(|_| synced.covered.contains(&key.place.namespace));
         let paths =
             self.claims.iter().flat_map(|claim| &claim.paths).filter(is_bound).map(ReferencePath::mark);
         let current: BTreeSet<_> = selectors.chain(paths).collect();
@@ -77,27 +90,28 @@ impl ClaimRule {
             .is_some_and(|record| record.split(',').all(|mark| current.contains(mark)))
     }
 
-    fn judge(&self, Subject { pass, lane, key, .. }: Subject<'_>, source: &Object) -> Intent {
+    fn judge(&self, Subject { pass, synced, key, .. }: Subject<'_>, source: &Object) -> Intent {
         let meta = &source.metadata;
-        let picking = self.claims.iter().map(|claim| (claim, self.picks(claim, &pass.link, key, meta)));
+        let picking =
+            self.claims.iter().map(|claim| (claim, Self::picks(claim, &pass.link, synced, key, meta)));
         let (claims, marks): (Vec<_>, Vec<_>) = picking.filter(|(_, marks)| !marks.is_empty()).unzip();
         let marks: BTreeSet<_> = marks.into_iter().flatten().collect();
         if marks.is_empty() {
             return Intent::Unwanted;
         }
-        if is_round_trip(pass, lane, key, meta) {
+        if is_round_trip(pass, synced, key, meta) {
             return Intent::Remove(Cause::Unbound);
         }
         let named = marks.contains(BY_NAME);
         let asked = named || self.is_referenced(&pass.link, key);
         let importer = guard::import_marker(meta)
-            .filter(|_| lane.flow() == Flow::Export && meta.label(markers::OWNER).is_some());
+            .filter(|_| synced.id.flow == Flow::Export && meta.label(markers::OWNER).is_some());
         if let Some(importer) =
             importer.filter(|importer| asked || importer.binding != pass.config.owner.binding())
         {
-            return Intent::Clash(crate::cluster::tidy(&importer.binding, 320));
+            return Intent::Clash(crate::object::tidy(&importer.binding, 320));
         }
-        match guard::forbidden(lane.flow(), &lane.kind, source, named, &*self.scope.neighbours) {
+        match guard::forbidden(synced.id.flow, &synced.kind, source, named, &*self.scope.neighbours) {
             Some(what) if asked => Intent::Hold(Problem::new(
                 Reason::ClaimRefused,
                 format!("it does not cross, since it is {what}; claim something else"),
@@ -107,7 +121,7 @@ impl ClaimRule {
                 let crosses = |name: &String| {
                     claims.iter().any(|claim| claim.keys.is_empty() || claim.keys.contains(name))
                 };
-                let wanted = Wanted::crossing(&lane.kind, meta, with_keys(source.body.clone(), crosses));
+                let wanted = Wanted::crossing(&synced.kind, meta, with_keys(source.body.clone(), crosses));
                 let record = marks.into_iter().collect::<Vec<_>>().join(",");
                 // An immutable source is changed by replacing it.
                 Intent::Keep(Wanted { force: true, ..wanted.annotated(markers::CLAIMED_BY, &record) })
@@ -121,11 +135,11 @@ impl ClaimRule {
 }
 
 /// Whether a source is itself the copy of the object that its own copy would replace.
-fn is_round_trip(pass: &Pass, lane: &Lane, key: &Key, source: &Meta) -> bool {
-    let there = lane.marker(&pass.config, &pass.provider_id, &key.place);
+fn is_round_trip(pass: &Pass, synced: &SyncedType, key: &Key, source: &Meta) -> bool {
+    let there = pass.reader.marker(synced, &key.place);
     source.copy_marker().is_some_and(|back| {
-        let came_from_there = match lane.flow() {
-            Flow::Export => pass.link.standing().is_origin_of(source),
+        let came_from_there = match synced.id.flow {
+            Flow::Export => pass.link.provider().is_origin_of(source),
             _ => back.provider.is_none() && !back.manifest && Place::from(&back.copy) == source.place(),
         };
         came_from_there && back.consumer == there.consumer && back.source == there.copy
@@ -133,55 +147,97 @@ fn is_round_trip(pass: &Pass, lane: &Lane, key: &Key, source: &Meta) -> bool {
 }
 
 /// What tells the readings of one kind of claim in one namespace from the others.
-fn reading_name(side: &str, Subject { lane, key, .. }: Subject<'_>) -> String {
-    format!("{side} {:?} {} {}", lane.flow(), lane.id.resource, key.place.namespace)
+fn reading_name(side: &str, Subject { synced, key, .. }: Subject<'_>) -> String {
+    format!("{side} {:?} {} {}", synced.id.flow, synced.id.resource, key.place.namespace)
 }
 
 #[async_trait]
-impl Rule for ClaimRule {
-    fn concerns(&self, link: &Link, lane: &Lane, key: &Key, source: &Meta) -> bool {
-        !lane.retiring && self.is_picked(link, key, source)
+impl Source for ClaimSource {
+    fn has(&self, id: &TypeId) -> bool {
+        *id == *self.id
     }
 
-    async fn desire(&self, subject: Subject<'_>) -> Result<Desire, Problem> {
-        let Subject { pass, lane, key, source, .. } = subject;
-        let closing = self.scope.terms.closing.contains(&key.place.namespace);
+    async fn prepare(&self, pass: &Pass, prepared: &mut Prepared) {
+        let (Self { scope, id, kind, claims }, group) = (self, &pass.config.group);
+        let retiring =
+            scope.resolved.unbinding || pass.link.provider().role == Role::Leaving || claims.is_empty();
+        if retiring && group.inventory_of(id.flow).iter().all(|entry| entry.resource() != id.resource) {
+            return;
+        }
+        let (earlier, mut covered) = (prepared.unchanged(id), BTreeSet::new());
+        if !retiring && claims.iter().any(Claim::stands_alone) {
+            covered =
+                scope.listable(pass, kind, earlier.as_ref().map(|earlier| &earlier.covered), prepared).await;
+        }
+        let mut admitted = covered.clone();
+        for referring in prepared.types.iter().filter(|synced| synced.id.placed && !retiring) {
+            if claims.iter().any(|claim| claim.reads(&referring.id.resource)) {
+                admitted.extend(referring.admitted.iter().cloned());
+                admitted.extend((!referring.kind.namespaced).then(|| scope.resolved.namespace.clone()));
+            }
+        }
+        let sparse = claims.iter().any(|claim| claim.selector.is_some() || !claim.paths.is_empty());
+        let names = claims.iter().filter(|_| !sparse).flat_map(|claim| claim.names.iter().cloned()).collect();
+        let synced = group.synced_type(id.clone(), kind.clone(), admitted);
+        scope.add(SyncedType { order: 2, covered, retiring, sparse, names, ..synced }, prepared);
+    }
+
+    fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict> {
+        let adopt = format!(
+            "annotate that object {}=true to let the import take it over, or delete it",
+            markers::ADOPT
+        );
+        match (ownership, self.id.flow) {
+            (Ownership::Rival { binding, .. }, _) => Some(Verdict::Clash(binding.clone())),
+            (Ownership::Foreign(what), Flow::Import) => Some(conflict::conflict(what, &adopt)),
+            (_, Flow::Import) => Some(conflict::conflict("is a local one", &adopt)),
+            _ => conflict::on_provider(config, ownership),
+        }
+    }
+
+    fn concerns(&self, link: &Link, _: &Config, synced: &Arc<SyncedType>, key: &Key, source: &Meta) -> bool {
+        !synced.retiring && self.is_picked(link, synced, key, source)
+    }
+
+    async fn desired(&self, subject: Subject<'_>) -> Result<Desired, Problem> {
+        let Subject { pass, synced, key, source, .. } = subject;
+        let closing = self.scope.resolved.closing.contains(&key.place.namespace);
         // The other policies do the same with all that is left, so they need not wait for any read.
         let unbound = self.claims.is_empty() || pass.config.deletion_policy != DeletionPolicy::Protect;
-        let outside = !self.covered.contains(&key.place.namespace) && !self.is_referenced(&pass.link, key);
+        let outside = !synced.covered.contains(&key.place.namespace) && !self.is_referenced(&pass.link, key);
         let intent = match source {
             // The copy goes with its namespace.
-            _ if closing && lane.flow() == Flow::Import => Intent::Ignore,
+            _ if closing && synced.id.flow == Flow::Import => Intent::Ignore,
             _ if closing => Intent::Remove(Cause::Deleted),
-            _ if lane.retiring && unbound => Intent::Remove(Cause::Unbound),
-            _ if outside && !lane.retiring && self.may_still_serve(&pass.link, key) => Intent::Spare,
-            _ if outside && !lane.retiring && !lane.admits(&key.place.namespace) => Intent::Unwanted,
-            Sighting::Unread | Sighting::Glimpse(_) => Intent::Unread,
-            Sighting::Whole(object) if !lane.retiring => self.judge(subject, object),
-            Sighting::Whole(_) | Sighting::Absent => Intent::Unwanted,
+            _ if synced.retiring && unbound => Intent::Remove(Cause::Unbound),
+            _ if outside && !synced.retiring && self.may_still_serve(&pass.link, key) => Intent::Spare,
+            _ if outside && !synced.retiring && !synced.admits(&key.place.namespace) => Intent::Unwanted,
+            SourceState::Unread | SourceState::Metadata(_) => Intent::Unread,
+            SourceState::Whole(object) if !synced.retiring => self.judge(subject, object),
+            SourceState::Whole(_) | SourceState::Absent => Intent::Unwanted,
         };
-        Ok(Desire { annotation: source.meta().and_then(Meta::deletion_policy), ..intent.into() })
+        Ok(Desired { annotation: source.meta().and_then(Meta::deletion_policy), ..intent.into() })
     }
 
     async fn cause(&self, subject: Subject<'_>, copy: &Meta) -> Result<Option<Cause>, Problem> {
-        let Subject { pass, lane, key, source, since } = subject;
+        let Subject { pass, synced, key, source, since } = subject;
         // A cluster that has replaced the one that an import came from may only not have it yet.
-        if matches!(source, Sighting::Absent) && pass.replaced_origin(copy).is_none() {
+        if matches!(source, SourceState::Absent) && pass.reader.replaced_origin(copy).is_none() {
             return Ok(Some(Cause::Unclaimed));
         }
-        let still_wanted = lane.retiring.then_some(Cause::Unbound);
-        let picked = self.is_picked(&pass.link, key, source.meta().unwrap_or(copy));
-        if picked || !referrers::are_all_visible(&pass.link, &self.claims) {
+        let still_wanted = synced.retiring.then_some(Cause::Unbound);
+        let picked = self.is_picked(&pass.link, synced, key, source.meta().unwrap_or(copy));
+        if picked || !referrers::are_all_visible(pass, &self.claims) {
             return Ok(still_wanted);
         }
-        if !self.is_record_unchanged(pass, key, copy) && pass.replaced_origin(copy).is_none() {
+        if !self.is_record_unchanged(subject, copy) && pass.reader.replaced_origin(copy).is_none() {
             return Ok(Some(Cause::Unbound));
         }
         let referrers = self.referrers(subject);
         match &*pass.reading(&reading_name("consumer", subject), since, referrers.in_consumer()).await {
             Err(problem) if problem.may_pass() => Err(problem.clone()),
             Ok(names) if !names.contains(&key.place.name) => {
-                Ok(Some(if self.is_record_unchanged(pass, key, copy) {
+                Ok(Some(if self.is_record_unchanged(subject, copy) {
                     Cause::Unclaimed
                 } else {
                     Cause::Unbound
@@ -192,24 +248,24 @@ impl Rule for ClaimRule {
     }
 
     async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence, Problem> {
-        let Subject { pass, lane, key, source, since } = subject;
+        let Subject { pass, synced, key, source, since } = subject;
         if self.is_referenced(&pass.link, key)
-            && !lane.retiring
+            && !synced.retiring
             && !pass.config.tears_down(&key.place.namespace)
         {
-            return Ok(if matches!(source, Sighting::Absent) { Evidence::Clear } else { Evidence::InUse });
+            return Ok(if matches!(source, SourceState::Absent) { Evidence::Clear } else { Evidence::InUse });
         }
-        let inherited = |peer: &Arc<Link>| peer.standing().former_ids.contains(&pass.provider_id);
-        let has_heir = lane.flow() == Flow::Import
-            && pass.link.peers().iter().any(|peer| inherited(peer) && self.is_referenced(peer, key));
-        if has_heir || !referrers::are_all_visible(&pass.link, &self.claims) {
+        let inherited = |peer: &Link| peer.provider().former_ids.contains(&pass.provider_id);
+        let has_heir = synced.id.flow == Flow::Import
+            && pass.config.group.links().iter().any(|peer| inherited(peer) && self.is_referenced(peer, key));
+        if has_heir || !referrers::are_all_visible(pass, &self.claims) {
             return Ok(Evidence::InUse);
         }
         let referrers = self.referrers(subject);
         let referred = pass.reading(&reading_name("provider", subject), since, referrers.on_provider()).await;
         Ok(match Result::as_ref(&referred).map_err(Problem::clone)?.get(&key.place.name) {
             Some(true) => Evidence::InUse,
-            Some(false) if lane.flow() == Flow::Export || lane.retiring => Evidence::UsedByReleased,
+            Some(false) if synced.id.flow == Flow::Export || synced.retiring => Evidence::UsedByReleased,
             _ => Evidence::Clear,
         })
     }

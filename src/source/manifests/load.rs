@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use bindery_api::{
@@ -12,17 +12,30 @@ use bindery_api::{
     markers::Owner,
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use super::parse::{Document, ParseError, parse};
 use crate::{
-    cluster::{Kind, Place, Problem, Session},
-    engine::Pass,
+    cluster::Session,
+    link::Config,
+    object::{Kind, Place, Problem},
 };
 
 /// Parsing more than this would hold up the other tasks of a thread.
 const PARSED_IN_PLACE: usize = 16 << 10;
+
+/// What pruning waits for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Patience {
+    /// Until the sources have stopped changing, and every manifest is applied.
+    #[default]
+    Full,
+    /// Only for the manifests, in a single sweep.
+    Applied,
+    None,
+}
 
 /// Where manifests come from.
 pub enum Supply {
@@ -140,56 +153,108 @@ impl Supply {
     pub fn is_empty(&self) -> bool {
         matches!(self, Self::Sources(sources) if sources.is_empty())
     }
+}
 
-    /// The manifests as they were at `since` or later.
-    pub async fn load(&self, pass: &Pass, since: Instant) -> Result<Arc<ManifestSet>, Problem> {
-        match self {
-            Self::Given(set) => Ok(set.clone()),
-            Self::Sources(sources) => {
-                let config = &pass.config;
-                let read = read_all(&config.account, &config.owner, &config.mapping, sources);
-                Result::clone(&*pass.reading("manifests", since, read).await)
-            }
-        }
+/// What all links of a Binding know about its sources, across changes of its spec.
+#[derive(Default)]
+pub struct Memory {
+    pub patience: Patience,
+    /// Kept for as long as a pass has it, so that passes which run together parse it once.
+    parsed: tokio::sync::Mutex<Weak<ManifestSet>>,
+    /// By the ID of each provider: the digest of what it is to have, and since when that has been the same.
+    pub(super) seen: Mutex<BTreeMap<String, (u64, Instant)>>,
+}
+
+impl Memory {
+    pub fn new(patience: Patience) -> Arc<Self> {
+        Arc::new(Self { patience, ..Self::default() })
+    }
+
+    /// Notes the state of the sources, and returns since when they have been in it.
+    pub(super) fn see(&self, provider: &str, digest: u64) -> Instant {
+        let mut seen = self.seen.lock();
+        let since = seen
+            .get(provider)
+            .filter(|(known, _)| *known == digest)
+            .map_or_else(Instant::now, |(_, since)| *since);
+        seen.insert(provider.to_owned(), (digest, since));
+        since
+    }
+
+    /// Always reads the sources.
+    pub(super) async fn load(
+        &self,
+        config: &Config,
+        sources: &[ManifestSource],
+    ) -> Result<Arc<ManifestSet>, Problem> {
+        let files = Files::read(&config.account, &config.owner.namespace, sources).await?;
+        let mut parsed = self.parsed.lock().await;
+        let set = match parsed.upgrade().filter(|set| set.digest == files.digest) {
+            Some(set) => set,
+            None => files.parse(&config.owner, &config.mapping).await?,
+        };
+        *parsed = Arc::downgrade(&set);
+        Ok(set)
     }
 }
 
-pub async fn read_all(
-    account: &Session,
-    owner: &Owner,
-    mapping: &Mapping,
-    sources: &[ManifestSource],
-) -> Result<Arc<ManifestSet>, Problem> {
-    let (mut set, mut hasher) = (ManifestSet::default(), DefaultHasher::new());
-    let default_namespace = mapping.map_namespace(&owner.consumer, &owner.namespace);
-    for source in sources {
-        let (title, keys) = read(account, &owner.namespace, source).await?;
-        (&title, &keys).hash(&mut hasher);
-        let mut empty = true;
-        for (key, bytes) in keys {
-            let at = |line: Option<u64>| {
-                format!("{title}, key {key}{}", line.map(|line| format!(", line {line}")).unwrap_or_default())
-            };
-            for document in parse_aside(bytes)
-                .await
-                .map_err(|error| invalid(format!("{}: {}", at(error.line), error.message)))?
-            {
-                set.add(Manifest::new(
-                    document.object,
-                    at(Some(document.line)),
-                    &default_namespace,
-                    source.secret_ref.is_some(),
-                ));
-                empty = false;
+/// The content of all sources.
+pub struct Files {
+    /// Each with its title, and whether it is a Secret.
+    sources: Vec<(String, bool, Keys)>,
+    digest: u64,
+}
+
+type Keys = Vec<(String, Vec<u8>)>;
+
+impl Files {
+    pub async fn read(
+        account: &Session,
+        namespace: &str,
+        references: &[ManifestSource],
+    ) -> Result<Self, Problem> {
+        let (mut sources, mut hasher) = (Vec::new(), DefaultHasher::new());
+        for reference in references {
+            let (title, keys) = read(account, namespace, reference).await?;
+            sources.push((title, reference.secret_ref.is_some(), keys));
+        }
+        sources.hash(&mut hasher);
+        Ok(Self { sources, digest: hasher.finish() })
+    }
+
+    pub async fn parse(self, owner: &Owner, mapping: &Mapping) -> Result<Arc<ManifestSet>, Problem> {
+        let mut set = ManifestSet { digest: self.digest, ..ManifestSet::default() };
+        let default_namespace = mapping.map_namespace(&owner.consumer, &owner.namespace);
+        for (title, confidential, keys) in self.sources {
+            let mut empty = true;
+            for (key, bytes) in keys {
+                let at = |line: Option<u64>| {
+                    format!(
+                        "{title}, key {key}{}",
+                        line.map(|line| format!(", line {line}")).unwrap_or_default()
+                    )
+                };
+                let documents = parse_aside(bytes).await;
+                for document in
+                    documents.map_err(|error| invalid(format!("{}: {}", at(error.line), error.message)))?
+                {
+                    set.add(Manifest::new(
+                        document.object,
+                        at(Some(document.line)),
+                        &default_namespace,
+                        confidential,
+                    ));
+                    empty = false;
+                }
+            }
+            if empty {
+                return Err(invalid(format!(
+                    "{title} holds no object; to prune all that it held, take it out of manifests"
+                )));
             }
         }
-        if empty {
-            return Err(invalid(format!(
-                "{title} holds no object; to prune all that it held, take it out of manifests"
-            )));
-        }
+        Ok(Arc::new(set))
     }
-    Ok(Arc::new(ManifestSet { digest: hasher.finish(), ..set }))
 }
 
 /// What to call a source, and its keys.
@@ -197,7 +262,7 @@ async fn read(
     account: &Session,
     namespace: &str,
     source: &ManifestSource,
-) -> Result<(String, Vec<(String, Vec<u8>)>), Problem> {
+) -> Result<(String, Keys), Problem> {
     let name =
         source.config_map_ref.as_ref().or(source.secret_ref.as_ref()).map_or("", |reference| &reference.name);
     let place = Place::new(namespace, name);

@@ -5,9 +5,9 @@ mod tests;
 
 use serde_json::{Map, Value};
 
-use crate::cluster::{
-    text::{self, Parsed, SyntaxError},
-    tidy,
+use crate::{
+    cluster::text::{self, Parsed, SyntaxError},
+    object::tidy,
 };
 
 /// The largest file: four times what a ConfigMap or Secret holds.

@@ -5,15 +5,16 @@ use std::{collections::HashMap, sync::Arc};
 use bindery_api::{
     Binding,
     markers::Owner,
-    status::{Flow, InventoryEntry, ProviderState, ProviderStatus},
+    status::{Flow, InventoryEntry, ProviderState as Phase, ProviderStatus},
 };
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 
-use super::load::{Manifest, ManifestSet, read_all};
+use super::load::{Files, Manifest, ManifestSet};
 use crate::{
-    cluster::{Kind, Problem},
-    decide::removal::Evidence,
-    engine::{Pass, Subject, Wanted},
+    decide::{Verdict, Wanted, removal::Evidence},
+    link::{Pass, Subject},
+    object::{Kind, Problem},
     source::Neighbours,
 };
 
@@ -23,30 +24,39 @@ pub fn first_unapplied(
     set: &ManifestSet,
     wanted: fn(&Kind, &Manifest) -> Wanted,
 ) -> Option<String> {
-    let lanes = pass.link.lanes();
-    let lanes: HashMap<_, _> = (lanes.iter().filter(|lane| lane.flow() == Flow::Manifest))
-        .map(|lane| ((&lane.kind.group, &lane.kind.name), lane))
+    let (types, provider) = (pass.link.types(), pass.link.provider());
+    let types: HashMap<_, _> = (types.iter().filter(|synced| synced.id.flow == Flow::Manifest))
+        .map(|synced| ((&synced.kind.group, &synced.kind.name), synced))
         .collect();
     set.all().find_map(|manifest| {
-        let Some(lane) = lanes.get(&(&manifest.group, &manifest.kind)) else {
-            // A rehearsal cannot deliver the CRD.
-            let follows = pass.config.notebook.is_some() && set.defines(&manifest.group, &manifest.kind);
+        let Some(synced) = types.get(&(&manifest.group, &manifest.kind)) else {
+            // A CRD that a dry run has only pretended to deliver is not served.
+            let crds = set.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
+            let (kind, writer) = (Kind::of::<CustomResourceDefinition>(), &pass.config.writer);
+            let mut pretended =
+                crds.filter_map(|crd| writer.pretended(&provider.name, &kind, &crd.place(&kind)));
+            let follows = set.defines(&manifest.group, &manifest.kind) && pretended.next().is_some();
             return (!follows).then(|| format!("{} {}", manifest.kind, manifest.name));
         };
-        let key = lane.key(manifest.place(&lane.kind));
-        (!pass.link.has_applied(&key, &wanted(&lane.kind, manifest))).then(|| key.to_string())
+        let (key, wanted) = (synced.id.key(manifest.place(&synced.kind)), wanted(&synced.kind, manifest));
+        let applied = pass.link.entry(&key, |entry| {
+            let landed =
+                entry.copy.as_ref().is_some_and(|copy| *copy.digest == wanted.digest && !copy.deleting);
+            matches!(entry.verdict, Verdict::Synced(_)) && (landed || provider.has_run(&key.place, &wanted))
+        });
+        (applied != Some(true)).then(|| key.to_string())
     })
 }
 
 /// A manifest that may be this object, with a typo in its `apiVersion` or `kind`.
 pub fn mistyped<'a>(pass: &Pass, set: &'a ManifestSet, kind: &Kind, name: &str) -> Option<&'a Manifest> {
-    let lanes = pass.link.lanes();
+    let types = pass.link.types();
     set.all().find(|manifest| {
         manifest.name == name
             && (manifest.group == kind.group || manifest.kind == kind.name)
-            && !lanes
-                .iter()
-                .any(|lane| lane.flow() == Flow::Manifest && lane.kind.is(&manifest.group, &manifest.kind))
+            && !types.iter().any(|synced| {
+                synced.id.flow == Flow::Manifest && synced.kind.is(&manifest.group, &manifest.kind)
+            })
     })
 }
 
@@ -59,15 +69,15 @@ pub async fn claim_of_another(
     subject: Subject<'_>,
     neighbours: &dyn Neighbours,
 ) -> Result<Option<Evidence>, Problem> {
-    let Subject { pass, lane, key, since, .. } = subject;
+    let Subject { pass, synced, key, since, .. } = subject;
     let others = pass.reading("manifests of others", since, read_others(pass, neighbours)).await;
     let others = Result::as_ref(&others).map_err(Problem::clone)?;
     let mut sets = others.iter().filter_map(|(_, set)| set.as_ref());
-    if sets.any(|set| !matches!(set.find(&lane.kind, &key.place), Ok(None))) {
+    if sets.any(|set| !matches!(set.find(&synced.kind, &key.place), Ok(None))) {
         return Ok(Some(Evidence::WantedByAnother));
     }
     let has_place = |entry: &InventoryEntry| {
-        (entry.flow, entry.resource()) == (Flow::Manifest, lane.kind.resource())
+        (entry.flow, entry.resource()) == (Flow::Manifest, synced.kind.resource())
             && (!entry.namespaced || entry.namespaces.contains(&key.place.namespace))
     };
     let mut broken = others.iter().filter(|(_, set)| set.is_none()).map(|(other, _)| other);
@@ -87,7 +97,8 @@ async fn read_others(pass: &Pass, neighbours: &dyn Neighbours) -> Result<Vec<Oth
         if owner == config.owner || !may_deliver_to(&other, &pass.provider_id) {
             continue;
         }
-        match read_all(&config.home, &owner, &other.spec.mapping, &other.spec.manifests).await {
+        let files = Files::read(&config.home, &owner.namespace, &other.spec.manifests);
+        match async { files.await?.parse(&owner, &other.spec.mapping).await }.await {
             Err(problem) if problem.may_pass() => return Err(problem),
             set => others.push((other, set.ok())),
         }
@@ -98,7 +109,7 @@ async fn read_others(pass: &Pass, neighbours: &dyn Neighbours) -> Result<Vec<Oth
 /// A provider that has not been tried yet may turn out to be any cluster.
 fn may_deliver_to(binding: &Binding, id: &str) -> bool {
     let may_be = |provider: &ProviderStatus| match &provider.cluster_id {
-        Some(known) => known == id && provider.state != Some(ProviderState::Draining),
+        Some(known) => known == id && provider.state != Some(Phase::Draining),
         None => provider.state.is_none(),
     };
     let observed = binding

@@ -1,70 +1,98 @@
 //! What becomes of one manifest on one link.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use base64::{Engine, engine::general_purpose::STANDARD};
-use bindery_api::markers;
+use bindery_api::{markers, status::Flow};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
 use super::{
-    load::{Manifest, Supply},
-    prune,
+    Manifests,
+    load::{Manifest, Patience},
+    prune, unbinds,
 };
 use crate::{
-    cluster::{Kind, Place, Problem},
-    decide::removal::{Cause, Evidence},
-    engine::{Desire, Intent, Lane, Pass, Rule, Subject, Wanted},
-    source::Neighbours,
+    decide::{
+        Desired, Intent, Ownership, TypeId, Verdict, Wanted,
+        removal::{Cause, Evidence},
+    },
+    link::{Config, Pass, Prepared, Source, Subject, SyncedType, TypeProblem},
+    object::{Kind, Place, Problem},
+    source::conflict,
 };
 
-pub struct ManifestRule {
-    pub supply: Arc<Supply>,
-    /// Unset if the owner is not a Binding.
-    pub neighbours: Option<Arc<dyn Neighbours>>,
-    /// Everything is taken away, whatever the sources hold.
-    pub unbinding: bool,
-}
+/// An object that moves from one source to another is in neither for a moment.
+const QUIET: Duration = Duration::from_secs(5);
+/// How often a removal that waits for anything else is tried again.
+const RETRY: Duration = Duration::from_secs(10);
 
 #[async_trait]
-impl Rule for ManifestRule {
-    async fn places(&self, pass: &Pass, lane: &Lane) -> Result<Vec<Place>, Problem> {
-        if lane.retiring {
-            return Ok(Vec::new());
-        }
-        let set = self.supply.load(pass, pass.sweep_began.unwrap_or_else(Instant::now)).await?;
-        let places =
-            set.of_kind(&lane.kind.group, &lane.kind.name).map(|manifest| manifest.place(&lane.kind));
-        Ok(places.filter(|place| lane.reaches(&place.namespace)).collect())
+impl Source for Manifests {
+    fn has(&self, id: &TypeId) -> bool {
+        id.flow == Flow::Manifest
     }
 
-    async fn desire(&self, Subject { pass, lane, key, since, .. }: Subject<'_>) -> Result<Desire, Problem> {
-        if self.unbinding {
+    async fn prepare(&self, pass: &Pass, prepared: &mut Prepared) {
+        let added = self.add_all(pass, prepared).await;
+        prepared.type_problems.extend(added.err().map(|problem| TypeProblem::sync("", problem)));
+    }
+
+    fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict> {
+        if self.neighbours.is_some() {
+            conflict::on_provider(config, ownership)
+        } else {
+            Some(conflict::without_settings(ownership))
+        }
+    }
+
+    /// It is the same time for all that wait, so that they share their reads.
+    fn next_attempt(&self, pass: &Pass, since: Instant) -> Option<Instant> {
+        let first = self.memory.seen.lock().get(&pass.provider_id)?.1 + QUIET;
+        let Some(late) = since.checked_duration_since(first) else { return Some(first) };
+        Some(first + RETRY * u32::try_from(late.as_secs() / RETRY.as_secs() + 1).ok()?)
+    }
+
+    async fn places(&self, pass: &Pass, synced: &SyncedType) -> Result<Vec<Place>, Problem> {
+        if synced.retiring {
+            return Ok(Vec::new());
+        }
+        let set = self.load(pass, pass.began).await?;
+        let places =
+            set.of_kind(&synced.kind.group, &synced.kind.name).map(|manifest| manifest.place(&synced.kind));
+        Ok(places.filter(|place| synced.reaches(&place.namespace)).collect())
+    }
+
+    async fn desired(
+        &self,
+        Subject { pass, synced, key, since, .. }: Subject<'_>,
+    ) -> Result<Desired, Problem> {
+        if unbinds(pass) {
             return Ok(Intent::Remove(Cause::Unbound).into());
         }
-        Ok(match self.supply.load(pass, since).await?.find(&lane.kind, &key.place)? {
+        Ok(match self.load(pass, since).await?.find(&synced.kind, &key.place)? {
             // It has come back since this sweep began, and the next one records it again.
-            Some(_) if lane.retiring => Intent::Spare.into(),
+            Some(_) if synced.retiring => Intent::Spare.into(),
             Some(manifest) => {
                 let annotation =
                     manifest.annotation(markers::DELETION_POLICY).and_then(|policy| policy.parse().ok());
-                Desire { annotation, ..Intent::Keep(wanted(&lane.kind, manifest)).into() }
+                Desired { annotation, ..Intent::Keep(wanted(&synced.kind, manifest)).into() }
             }
             None => Intent::Remove(Cause::Pruned).into(),
         })
     }
 
     async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence, Problem> {
-        let Subject { pass, lane, key, since, .. } = subject;
-        let set = if self.unbinding { Arc::default() } else { self.supply.load(pass, since).await? };
-        if set.find(&lane.kind, &key.place)?.is_some() {
+        let Subject { pass, synced, key, since, .. } = subject;
+        let set = self.load(pass, since).await?;
+        if set.find(&synced.kind, &key.place)?.is_some() {
             return Ok(Evidence::InUse);
         }
-        let notebook = pass.config.notebook.as_ref();
-        let impatient = notebook.is_some_and(|notebook| notebook.impatient);
+        let impatient = self.memory.patience == Patience::None;
         if let Some(neighbours) = &self.neighbours {
-            if notebook.is_none() && !pass.link.see_sources(Some(set.digest)) {
+            let quiet = self.memory.see(&pass.provider_id, set.digest).elapsed() >= QUIET;
+            if self.memory.patience == Patience::Full && !quiet {
                 return Ok(Evidence::Premature("the sources have been unchanged for 5 s".into()));
             }
             // This comes first, or two Bindings that swap objects would each wait for the other.
@@ -74,7 +102,7 @@ impl Rule for ManifestRule {
             }
         }
         if impatient {
-            let typo = prune::mistyped(pass, &set, &lane.kind, &key.place.name);
+            let typo = prune::mistyped(pass, &set, &synced.kind, &key.place.name);
             return Ok(typo.map_or(Evidence::Clear, |manifest| {
                 Evidence::Premature(format!("the kind at {} is served", manifest.origin))
             }));

@@ -4,8 +4,10 @@ use bindery_api::Reason::{InvalidKubeconfig, Unauthorized, Unreachable, UnsafeKu
 use serde_json::{Value, json};
 
 use super::{CLEAN, EXPIRED, VALID, assert_problem, block, token, with};
-use crate::cluster::Problem;
-use crate::cluster::kubeconfig::{Allowances, Vetted, vet};
+use crate::{
+    cluster::kubeconfig::{Allowances, Vetted, vet},
+    object::Problem,
+};
 
 const AMPLE: Duration = Duration::from_mins(1);
 

@@ -9,9 +9,9 @@ use serde_json::json;
 use self::Answer::{Goes, NotOurs, Nowhere, Stays, Taken, Waits};
 use super::{Peer, Question, Route};
 use crate::{
-    cluster::{Meta, Problem},
-    engine::{Role, Standing},
-    source::{Rival, Terms},
+    link::{ProviderState, Role},
+    object::{Meta, Problem},
+    source::{ResolvedSpec, Rival},
 };
 
 const RESOURCE: &str = "widgets.example.com";
@@ -34,8 +34,8 @@ enum Answer {
 #[derive(Clone, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts about an object")]
 struct Scene {
-    east: Standing,
-    west: Standing,
+    east: ProviderState,
+    west: ProviderState,
     default: Option<&'static str>,
     rival: Option<Rival>,
     names: Option<&'static str>,
@@ -71,16 +71,17 @@ impl Scene {
     }
 
     fn ask<T>(&self, ask: impl FnOnce(&Question<'_>) -> T) -> T {
-        let mut terms = Terms { rivals: self.rival.iter().cloned().collect(), ..Terms::default() };
-        terms.spec.default_provider = self.default.map(str::to_owned);
-        let peers = [(EAST, &self.east), (WEST, &self.west)].map(|(index, standing)| Peer {
-            standing: Arc::new(standing.clone()),
+        let mut resolved =
+            ResolvedSpec { rivals: self.rival.iter().cloned().collect(), ..ResolvedSpec::default() };
+        resolved.spec.default_provider = self.default.map(str::to_owned);
+        let peers = [(EAST, &self.east), (WEST, &self.west)].map(|(index, state)| Peer {
+            provider: Arc::new(state.clone()),
             holds_copy: self.copy_on == Some(index),
             vouches: self.copy_on == Some(index) && self.vouched,
             was_allowed: !self.unallowed,
         });
         ask(&Question {
-            terms: &terms,
+            resolved: &resolved,
             owner: &Owner::parse(OWNER).unwrap(),
             resource: RESOURCE,
             object: &self.object(),
@@ -104,32 +105,32 @@ impl Scene {
 }
 
 /// A provider that answers, offers the resource, and has been listed.
-fn up(name: &str) -> Standing {
-    Standing {
+fn up(name: &str) -> ProviderState {
+    ProviderState {
         name: name.into(),
         id: Some(format!("{name}-id")),
         connection: Some(Ok(())),
         offers: [(RESOURCE.to_owned(), true)].into(),
-        surveyed: true,
-        ..Standing::default()
+        copies_listed: true,
+        ..ProviderState::default()
     }
 }
 
-fn down(provider: Standing) -> Standing {
-    Standing { connection: Some(Err(Problem::new(Reason::Unreachable, "no answer"))), ..provider }
+fn down(provider: ProviderState) -> ProviderState {
+    ProviderState { connection: Some(Err(Problem::new(Reason::Unreachable, "no answer"))), ..provider }
 }
 
-fn lacking(name: &str) -> Standing {
-    Standing { offers: [(RESOURCE.to_owned(), false)].into(), ..up(name) }
+fn lacking(name: &str) -> ProviderState {
+    ProviderState { offers: [(RESOURCE.to_owned(), false)].into(), ..up(name) }
 }
 
-fn draining(name: &str) -> Standing {
-    Standing { role: Role::Draining, ..up(name) }
+fn draining(name: &str) -> ProviderState {
+    ProviderState { role: Role::Draining, ..up(name) }
 }
 
 /// A provider that has never been heard from.
-fn silent(name: &str) -> Standing {
-    Standing { name: name.into(), ..Standing::default() }
+fn silent(name: &str) -> ProviderState {
+    ProviderState { name: name.into(), ..ProviderState::default() }
 }
 
 fn both() -> Scene {
@@ -210,7 +211,8 @@ fn a_provider_that_has_not_been_asked_is_never_ruled_out() {
 
 #[test]
 fn an_object_that_has_a_place_keeps_it() {
-    let replaced = Standing { id: Some("new-id".into()), former_ids: vec!["west-id".into()], ..up("west") };
+    let replaced =
+        ProviderState { id: Some("new-id".into()), former_ids: vec!["west-id".into()], ..up("west") };
     check_through_outages(&[
         ("another default", placed_on_west(), Stays(WEST)),
         ("it names another", Scene { names: Some("east"), ..placed_on_west() }, Stays(WEST)),
@@ -253,9 +255,9 @@ fn a_copy_counts_if_we_have_synced_it_or_if_the_object_may_have_lost_its_marks()
 
 #[test]
 fn an_old_object_without_marks_waits_for_a_provider_that_may_have_its_copy() {
-    let unlisted = || Standing { surveyed: false, ..up("west") };
+    let unlisted = || ProviderState { copies_listed: false, ..up("west") };
     let old = |west| Scene { west, predates_us: true, ..bound_for_east() };
-    let dialling = || old(Standing { connection: None, ..unlisted() });
+    let dialling = || old(ProviderState { connection: None, ..unlisted() });
     check(&[
         ("listed", old(up("west")), Goes(EAST)),
         ("not listed yet", old(unlisted()), Waits(EAST)),

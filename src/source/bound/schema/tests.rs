@@ -2,8 +2,9 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::changes::Changes;
-use super::{Crd, compare, derive, has_status_subresource, serves, storage_version, transition};
+use super::{
+    Crd, changes::Changes, compare, derive, has_status_subresource, serves, storage_version, transition,
+};
 use crate::source::claims::jsonpath::Path;
 
 fn object(properties: &Value) -> Value {

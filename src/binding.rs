@@ -1,0 +1,33 @@
+//! The Binding controller. Each Binding in this shard has a supervisor task, which configures its links and writes
+//! its status.
+//!
+//! ```text
+//! Binding, Secrets, Namespaces -> resolve   -> spec  ─┐
+//!                              -> providers -> links ─┴─> links, router -> reports -> status, teardown
+//! ```
+
+mod clashes;
+mod conditions;
+mod context;
+mod coverage;
+mod heartbeat;
+mod inbox;
+mod inspect;
+mod inventory;
+#[cfg(test)]
+mod model;
+mod providers;
+mod registry;
+mod resolve;
+mod router;
+mod secret_finalizer;
+mod shard;
+mod status;
+mod supervisor;
+mod teardown;
+mod updates;
+
+pub use context::Context;
+pub use inspect::{Inspector, Scenario};
+pub use registry::{place_of, resources_of};
+pub use shard::run;

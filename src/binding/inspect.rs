@@ -1,0 +1,251 @@
+//! The controller's own planner, run from the command line for one Binding.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use bindery_api::{
+    Binding, ConditionType, Reason,
+    binding::{ClaimedResource, DeletionPolicy, Direction},
+    status::{Flow, InventoryEntry, ObjectProblem},
+};
+use futures::future::join_all;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+
+use super::{
+    Context, inventory, providers,
+    registry::{Registry, place_of},
+    resolve::Lasting,
+    router::Router,
+    status::{self, Reports},
+};
+use crate::{
+    cluster::{Connection, ListQuery, Session, cluster_id, kubeconfig::Allowances},
+    decide::removal::Cause,
+    link::{DryRun, Effect, Group, Links, PlannedWrite, Report, Role, connect},
+    object::{Kind, Object, Place, Problem},
+    source::{self, Claims, manifests::Patience},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scenario {
+    Sweep,
+    Unbind,
+    /// The changes are the strays, each as a delete.
+    Strays,
+    /// The changes are the removals that pruning and unbinding still owe, with nothing to wait for.
+    Pending,
+}
+
+impl Scenario {
+    fn shows(self, change: &PlannedWrite) -> bool {
+        let cause = change.removal.as_ref().map(|(cause, _)| *cause);
+        match self {
+            Self::Sweep | Self::Unbind => true,
+            Self::Strays => matches!(cause, Some(Cause::Stray { .. })) && change.effect == Effect::Delete,
+            Self::Pending => matches!(cause, Some(Cause::Pruned | Cause::Unbound)),
+        }
+    }
+}
+
+pub struct Planned {
+    pub changes: Vec<PlannedWrite>,
+    pub problems: Vec<ObjectProblem>,
+    /// Whether every provider and every list could be read.
+    pub complete: bool,
+}
+
+impl Planned {
+    fn of(changes: Vec<PlannedWrite>, reports: &Reports) -> Self {
+        let on = |report: &Report, problem: &Problem| ObjectProblem {
+            provider: report.provider.name.clone(),
+            reason: problem.reason.to_string(),
+            message: problem.message.clone(),
+            ..ObjectProblem::default()
+        };
+        let mut problems: Vec<_> =
+            reports.links.iter().filter_map(|report| Some(on(report, report.provider.failure()?))).collect();
+        let unread = |reason| !matches!(reason, Reason::Progressing | Reason::SchemaMismatch);
+        let complete = problems.is_empty()
+            && !status::type_problems(reports).any(|(_, type_problem)| unread(type_problem.problem.reason));
+        problems.extend(status::problems(reports));
+        for report in &reports.links {
+            let pending = report.counts.first_pending.iter();
+            problems.extend(
+                pending.map(|(key, until)| on(report, &until.clone().about(format!("the removal of {key}")))),
+            );
+        }
+        Self { changes, problems, complete }
+    }
+}
+
+pub struct Inspector {
+    home: Session,
+    binding: Binding,
+    allowances: Allowances,
+}
+
+impl Inspector {
+    pub fn new(home: &Session, binding: &Binding, allowances: Allowances) -> Self {
+        Self { home: home.clone(), binding: binding.clone(), allowances }
+    }
+
+    /// A fresh connection to each provider, by its name.
+    pub async fn providers(&self) -> Result<Vec<(String, Result<Connection, Problem>)>, Problem> {
+        let (links, ..) = self.links(&self.context(Arc::default()).await?, Scenario::Sweep).await?;
+        let (config, links) = (links.config(), links.group.links());
+        Ok(join_all(
+            links.iter().map(async |link| (link.provider().name.clone(), connect(link, &config).await)),
+        )
+        .await)
+    }
+
+    /// What a sweep would do. It writes nothing.
+    pub async fn plan(&self, scenario: Scenario) -> Result<Planned, Problem> {
+        self.sweep(scenario, &[]).await
+    }
+
+    /// Makes those of the removals that the planner still calls for.
+    pub async fn carry_out(&self, scenario: Scenario, removals: &[PlannedWrite]) -> Result<Planned, Problem> {
+        self.sweep(scenario, removals).await
+    }
+
+    /// What one bound object refers to, in the consumer.
+    pub fn claims_of(&self, resource: &str, object: &Object) -> Vec<(ClaimedResource, Direction, Place)> {
+        let claims = Claims::readable(&self.binding.spec, &place_of(&self.binding).namespace);
+        let mut keys: Vec<_> =
+            claims.references(resource, object).into_iter().map(|reference| reference.key).collect();
+        keys.dedup();
+        let direction =
+            |flow| if flow == Flow::Export { Direction::ToProvider } else { Direction::FromProvider };
+        keys.into_iter()
+            .filter_map(|key| {
+                Some((key.type_id.resource.parse().ok()?, direction(key.type_id.flow), key.place))
+            })
+            .collect()
+    }
+
+    fn unbinds(&self, scenario: Scenario) -> bool {
+        scenario == Scenario::Unbind || self.binding.metadata.deletion_timestamp.is_some()
+    }
+
+    async fn sweep(&self, scenario: Scenario, confirmed: &[PlannedWrite]) -> Result<Planned, Problem> {
+        if !self.unbinds(scenario) {
+            source::validate(&self.binding.spec)?;
+        }
+        let dry_run = Arc::<DryRun>::default();
+        let context = self.context(dry_run.clone()).await?;
+        let (mut links, router, lasting) = self.links(&context, scenario).await?;
+        // Where an object goes, and whether a provider has drained, only a sweep of them all shows.
+        let known = links.group.providers();
+        if known.len() > 1 || known.iter().any(|provider| provider.role != Role::Active) {
+            links.sweep_once().await;
+            providers::retire(&links, self.binding.spec.deletion_policy, &[]).await;
+        }
+        dry_run.restart(confirmed.iter().filter_map(|change| Some(change.removal.clone()?.1)).collect());
+        links.sweep_once().await;
+        router.list().await;
+        router.attend().await;
+        let mut changes = dry_run.restart(BTreeSet::new());
+        if matches!(scenario, Scenario::Sweep | Scenario::Unbind) {
+            let inventory = links.group.inventory();
+            let needed = if self.unbinds(scenario) {
+                Vec::new()
+            } else {
+                inventory::needed(&links.group, &self.binding.spec).unwrap_or(inventory.clone())
+            };
+            for entry in inventory.iter().filter(|entry| !needed.iter().any(|kept| kept.same_type(entry))) {
+                changes.extend(self.teardown(&context, entry, &changes).await?);
+            }
+        }
+        changes.retain(|change| scenario.shows(change));
+        Ok(Planned::of(
+            changes,
+            &Reports { links: links.reports(), unrouted: lasting.unrouted.counts(), routing: false },
+        ))
+    }
+
+    /// What the controller does itself, once the links are done with a type.
+    async fn teardown(
+        &self,
+        context: &Context,
+        entry: &InventoryEntry,
+        planned: &[PlannedWrite],
+    ) -> Result<Vec<PlannedWrite>, Problem> {
+        let (kind, mut changes) = (Kind::from(entry), Vec::new());
+        let planned: BTreeSet<_> = planned
+            .iter()
+            .filter(|change| change.in_consumer && change.kind == kind)
+            .map(|change| &change.place)
+            .collect();
+        for copy in context
+            .imports(&self.binding, entry)
+            .await?
+            .iter()
+            .filter(|copy| !planned.contains(&copy.place()))
+        {
+            changes.push(PlannedWrite::local(Effect::Release, kind.clone(), copy.place()));
+        }
+        if context.unused_crd(&self.binding, entry).await?.is_some() {
+            let (kind, place) = (Kind::of::<CustomResourceDefinition>(), Place::global(entry.resource()));
+            changes.push(PlannedWrite::local(Effect::Delete, kind, place));
+        }
+        Ok(changes)
+    }
+
+    async fn links(
+        &self,
+        context: &Context,
+        scenario: Scenario,
+    ) -> Result<(Links, Arc<Router>, Lasting), Problem> {
+        let mut binding = self.binding.clone();
+        let stored = binding.status.clone().unwrap_or_default();
+        let mut remembered = status::remembered(&stored);
+        if scenario == Scenario::Strays {
+            (binding.spec.deletion_policy, binding.metadata.creation_timestamp) =
+                (DeletionPolicy::Delete, None);
+            for state in &mut remembered {
+                state.unreached_orphans = false;
+            }
+        }
+        let unbinding = self.unbinds(scenario);
+        let (resolved, _) = context.resolve(&binding, &stored.inventory, unbinding).await?;
+        let patience = if scenario == Scenario::Pending { Patience::None } else { Patience::Applied };
+        let lasting = Lasting::new(Group::new(stored.inventory, BTreeSet::new(), None), patience, None);
+        let (spec, bound) = context.spec(&binding, &resolved, &lasting);
+        let (router, links) = (Router::new(&spec.config, &bound), Links::new(spec));
+        providers::arrange(&links, &binding.spec, &context.providers(&binding, unbinding).await?, remembered)
+            .await;
+        Ok((links, router, lasting))
+    }
+
+    /// The controller's flags are not known here. Their effects show in the Binding's status.
+    async fn context(&self, dry_run: Arc<DryRun>) -> Result<Context, Problem> {
+        let (place, status) = (place_of(&self.binding), self.binding.status.as_ref());
+        let recorded_id = status.and_then(|status| status.consumer_id.clone());
+        let own_id = match (cluster_id(&self.home).await, &recorded_id) {
+            (Err(error), Some(recorded)) if error.is_forbidden() => recorded.clone(),
+            (id, _) => id?,
+        };
+        let (kind, registry) = (Kind::of::<Binding>(), Registry::default());
+        let all: Vec<Binding> = match self.home.list_all(&ListQuery::new(&kind, "")).await {
+            Err(error) if error.is_forbidden() => {
+                self.home.list_all(&ListQuery::new(&kind, &place.namespace)).await?
+            }
+            all => all?,
+        };
+        registry.fill(all);
+        let synced = status.and_then(|status| status.condition(ConditionType::Synced));
+        let denied = synced.is_some_and(|synced| synced.reason == Reason::AccessDenied.to_string());
+        Ok(Context {
+            home: self.home.clone(),
+            namespace: if denied { String::new() } else { place.namespace },
+            consumer: recorded_id.unwrap_or_else(|| own_id.clone()),
+            own_id,
+            allowances: self.allowances.clone(),
+            default_account: None,
+            poll_window: Duration::ZERO,
+            registry: Arc::new(registry),
+            writer: dry_run,
+            dialer: None,
+        })
+    }
+}

@@ -1,0 +1,273 @@
+//! Every Binding in the cluster, whatever its shard: the one store, which the rules across Bindings read.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use bindery_api::{
+    Binding, Reason,
+    binding::{Mapping, SchemaPolicy},
+    status::Flow,
+};
+use kube::{
+    ResourceExt,
+    core::{Selector, SelectorExt},
+};
+use parking_lot::RwLock;
+use tokio::sync::{Notify, watch};
+
+use crate::{
+    object::{Meta, Place},
+    source::Neighbours,
+};
+
+#[derive(Default)]
+pub struct Registry {
+    store: RwLock<Store>,
+    /// Set once the first list is in.
+    pub listed: watch::Sender<bool>,
+    /// Signalled when a Binding goes, or may have stopped using a Secret.
+    pub secrets_freed: Notify,
+}
+
+#[derive(Default)]
+struct Store {
+    bindings: BTreeMap<Place, Arc<Binding>>,
+    /// Those that can meet a Binding of another namespace.
+    roaming: BTreeSet<Place>,
+    /// Those that report a conflict, and so may be waiting for another's copy.
+    waiting: BTreeSet<Place>,
+}
+
+/// Who should hear of a change to one Binding.
+#[derive(Default)]
+pub struct Concerned {
+    pub neighbours: BTreeSet<Place>,
+    /// Those that may be waiting for a copy which it has now let go of.
+    pub waiting: Vec<Place>,
+}
+
+pub fn place_of(binding: &Binding) -> Place {
+    Place::new(binding.namespace().unwrap_or_default(), binding.name_any())
+}
+
+/// The resources that a Binding names or has selected.
+pub fn resources_of(binding: &Binding) -> BTreeSet<String> {
+    let recorded = binding.status.iter().flat_map(|status| &status.inventory);
+    let selected = recorded.filter(|entry| entry.selected).map(bindery_api::status::InventoryEntry::resource);
+    binding.spec.resources.iter().map(|resource| resource.name.clone()).chain(selected).collect()
+}
+
+/// The kubeconfig Secrets that a Binding names, or that its providers came from.
+fn named_secrets(binding: &Binding) -> BTreeSet<&str> {
+    let listed = binding.spec.providers.iter().map(|provider| &provider.kubeconfig_secret_ref);
+    let known = binding
+        .status
+        .iter()
+        .flat_map(|status| &status.providers)
+        .map(|provider| &provider.kubeconfig_secret_ref);
+    binding
+        .spec
+        .kubeconfig_secret_ref
+        .iter()
+        .chain(listed)
+        .chain(known)
+        .map(|secret| secret.name.as_str())
+        .collect()
+}
+
+pub fn uses_secret(binding: &Binding, secret: &Meta) -> bool {
+    let selector = binding.spec.provider_selector.clone().and_then(|labels| Selector::try_from(labels).ok());
+    named_secrets(binding).contains(secret.name.as_str())
+        || selector.is_some_and(|selector| selector.matches(&secret.labels))
+}
+
+pub fn binds(binding: &Binding) -> bool {
+    !binding.spec.resources.is_empty() || binding.spec.resource_selector.is_some()
+}
+
+/// Whether a Binding has anything that another could want too. Manifests alone concern no neighbour.
+pub fn binds_or_claims(binding: &Binding) -> bool {
+    binds(binding) || !binding.spec.permission_claims.is_empty()
+}
+
+fn roams(binding: &Binding) -> bool {
+    let status = binding.status.as_ref();
+    let cluster_wide = status.is_some_and(|status| {
+        !status.clashes.is_empty()
+            || status.inventory.iter().any(|entry| entry.flow == Flow::Bound && !entry.namespaced)
+    });
+    let merges = !binding.spec.permission_claims.is_empty() && binding.spec.mapping != Mapping::default();
+    binds_or_claims(binding) && (binding.spec.namespace_selector.is_some() || cluster_wide || merges)
+}
+
+/// What neighbours go by. The rest of a status changes all the time.
+fn footprint(binding: &Binding) -> impl PartialEq {
+    let status = binding.status.as_ref().map(|status| {
+        let providers: Vec<_> =
+            status.providers.iter().map(|provider| (&provider.name, &provider.cluster_id)).collect();
+        (providers, &status.inventory, &status.clashes)
+    });
+    (
+        &binding.metadata.uid,
+        binding.metadata.generation,
+        binding.metadata.deletion_timestamp.is_some(),
+        status,
+    )
+}
+
+fn is_waiting(binding: &Binding) -> bool {
+    let mut problems = binding.status.iter().flat_map(|status| &status.problems);
+    problems.any(|problem| problem.reason == <&str>::from(Reason::Conflict))
+}
+
+/// What changes when a Binding lets go of a copy.
+fn holdings(binding: &Binding) -> Option<impl PartialEq> {
+    let status = binding.status.as_ref()?;
+    Some((
+        status.observed_generation,
+        status.providers.len(),
+        status.objects.map(|objects| objects.total),
+        &status.pending_since,
+        &status.conditions,
+    ))
+}
+
+impl Registry {
+    /// Stores or forgets one Binding.
+    pub fn set(&self, place: &Place, binding: Option<&Arc<Binding>>) -> Concerned {
+        let before = {
+            let mut store = self.store.write();
+            let Store { roaming, waiting, .. } = &mut *store;
+            for (index, belongs) in [(roaming, roams as fn(&Binding) -> bool), (waiting, is_waiting)] {
+                if binding.is_some_and(|binding| belongs(binding)) {
+                    index.insert(place.clone());
+                } else {
+                    index.remove(place);
+                }
+            }
+            match binding.cloned() {
+                Some(binding) => store.bindings.insert(place.clone(), binding),
+                None => store.bindings.remove(place),
+            }
+        };
+        let frees = |before: &Binding| {
+            binding.is_none_or(|now| {
+                now.spec.provider_selector != before.spec.provider_selector
+                    || !named_secrets(before).is_subset(&named_secrets(now))
+            })
+        };
+        if before.as_deref().is_some_and(frees) {
+            self.secrets_freed.notify_one();
+        }
+        let mut concerned = Concerned::default();
+        if before.as_deref().is_some_and(|before| Some(holdings(before)) != binding.map(|now| holdings(now)))
+        {
+            concerned
+                .waiting
+                .extend(self.store.read().waiting.iter().filter(|other| *other != place).cloned());
+        }
+        if before.as_deref().map(footprint) != binding.map(|binding| footprint(binding)) {
+            let neighbours = before.iter().chain(binding).flat_map(|state| self.neighbours(state));
+            concerned.neighbours.extend(neighbours.map(|other| place_of(&other)));
+        }
+        concerned
+    }
+
+    pub fn fill(&self, bindings: Vec<Binding>) {
+        for binding in bindings {
+            self.set(&place_of(&binding), Some(&Arc::new(binding)));
+        }
+    }
+
+    pub fn places(&self) -> Vec<Place> {
+        self.store.read().bindings.keys().cloned().collect()
+    }
+
+    /// The other Bindings that this one can overlap or clash with.
+    pub fn neighbours(&self, binding: &Binding) -> Vec<Arc<Binding>> {
+        if !binds_or_claims(binding) {
+            return Vec::new();
+        }
+        let (place, store) = (place_of(binding), self.store.read());
+        let near: BTreeSet<_> = if roams(binding) {
+            store.bindings.keys().collect()
+        } else {
+            store.in_namespace(&place.namespace).map(|(place, _)| place).chain(&store.roaming).collect()
+        };
+        let others =
+            near.into_iter().filter(|other| **other != place).filter_map(|other| store.bindings.get(other));
+        others.filter(|other| binds_or_claims(other)).cloned().collect()
+    }
+
+    pub fn users_of(&self, secret: &Meta) -> Vec<Arc<Binding>> {
+        let store = self.store.read();
+        store
+            .in_namespace(&secret.namespace)
+            .map(|(_, binding)| binding)
+            .filter(|binding| uses_secret(binding, secret))
+            .cloned()
+            .collect()
+    }
+
+    /// Whether a Binding other than `except`, and not on its way out, binds a resource.
+    pub fn is_bound_elsewhere(&self, resource: &str, except: &Place) -> bool {
+        self.store.read().bindings.iter().any(|(place, binding)| {
+            place != except
+                && binding.metadata.deletion_timestamp.is_none()
+                && resources_of(binding).contains(resource)
+        })
+    }
+
+    fn get(&self, binding: &str) -> Option<Arc<Binding>> {
+        let (namespace, name) = binding.split_once('/')?;
+        self.store.read().bindings.get(&Place::new(namespace, name)).cloned()
+    }
+}
+
+impl Store {
+    fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a Place, &'a Arc<Binding>)> {
+        self.bindings
+            .range(Place::new(namespace, "")..)
+            .take_while(move |(place, _)| place.namespace == namespace)
+    }
+}
+
+impl Neighbours for Registry {
+    fn uses_secret(&self, secret: &Meta) -> bool {
+        !self.users_of(secret).is_empty()
+    }
+
+    fn exists(&self, binding: &str) -> bool {
+        self.get(binding).is_some()
+    }
+
+    fn follows(&self, binding: &str, resource: &str) -> bool {
+        self.get(binding).filter(|binding| binding.metadata.deletion_timestamp.is_none()).is_some_and(
+            |binding| {
+                let named = binding.spec.resources.iter().find(|bound| bound.name == resource);
+                let selected =
+                    || binding.spec.resource_selector.is_some() && resources_of(&binding).contains(resource);
+                named.map_or_else(selected, |bound| bound.schema != SchemaPolicy::External)
+            },
+        )
+    }
+
+    fn in_namespace(&self, namespace: &str) -> Vec<Arc<Binding>> {
+        self.store.read().in_namespace(namespace).map(|(_, binding)| binding.clone()).collect()
+    }
+
+    fn claim_paths(&self, resource: &str) -> Vec<String> {
+        let store = self.store.read();
+        let references = store
+            .bindings
+            .values()
+            .flat_map(|binding| &binding.spec.permission_claims)
+            .flat_map(|claim| &claim.references);
+        references
+            .filter(|reference| reference.resource == resource)
+            .map(|reference| reference.json_path.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,173 @@
+//! Reading, from the consumer, all that a Binding's links are configured by.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use bindery_api::{
+    Binding, Reason,
+    binding::{KubeconfigSecretRef, Provider},
+    markers::Owner,
+    status::{Flow, InventoryEntry},
+};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use tokio::time::Instant;
+
+use super::coverage::Covered;
+use crate::{
+    binding::{
+        Context,
+        registry::{binds_or_claims, place_of},
+    },
+    cluster::{Connector, ListQuery, Triggers},
+    link::{BindingState, Config, Group, Spec},
+    object::{Kind, Meta, Object, Place, Problem},
+    source::{
+        self, BoundSource, ResolvedSpec, Scope, Unrouted,
+        manifests::{Memory, Patience},
+    },
+};
+
+impl Context {
+    /// The providers that the spec has now, in its order.
+    pub async fn providers(&self, binding: &Binding, unbinding: bool) -> Result<Vec<Provider>, Problem> {
+        match self.selected_or_named(binding).await {
+            // Unbinding goes by the providers that are on record.
+            Err(problem) if unbinding && problem.reason.stalls() => Ok(Vec::new()),
+            providers => providers,
+        }
+    }
+
+    async fn selected_or_named(&self, binding: &Binding) -> Result<Vec<Provider>, Problem> {
+        let Some(labels) = &binding.spec.provider_selector else { return Ok(binding.spec.named_providers()) };
+        let selector = source::selector("providerSelector", labels)?.to_string();
+        let query =
+            ListQuery::new(&Kind::of::<Secret>(), &place_of(binding).namespace).labelled(selector).metadata();
+        let secrets: Vec<Object> = self.home.list_all(&query).await.map_err(|error| match error.code() {
+            Some(400) => Problem::new(Reason::InvalidSelector, format!("providerSelector: {error}")),
+            _ => error.into(),
+        })?;
+        // A provider could otherwise add providers, through a Secret that a claim imports.
+        let selected =
+            secrets.into_iter().map(|secret| secret.metadata).filter(|secret| !secret.came_from_provider());
+        let provider = |Meta { name, .. }| Provider {
+            kubeconfig_secret_ref: KubeconfigSecretRef {
+                name: name.clone(),
+                ..KubeconfigSecretRef::default()
+            },
+            name,
+            cluster_id: None,
+        };
+        Ok(selected.map(provider).collect())
+    }
+
+    /// The resolved spec of a Binding, and the labels of the namespaces that it covers.
+    pub async fn resolve(
+        &self,
+        binding: &Binding,
+        inventory: &[InventoryEntry],
+        unbinding: bool,
+    ) -> Result<(ResolvedSpec, Covered), Problem> {
+        let namespace = place_of(binding).namespace;
+        let neighbours = self.registry.neighbours(binding);
+        let recorded =
+            inventory.iter().filter(|entry| entry.flow != Flow::Manifest).flat_map(|entry| &entry.namespaces);
+        let known: BTreeSet<_> = recorded.chain([&namespace]).cloned().collect();
+        let kind = Kind::of::<Namespace>();
+        let found: Vec<Meta> = if binding.spec.namespace_selector.is_some() || known.len() > 1 {
+            let all: Vec<Object> = self.home.list_all(&ListQuery::new(&kind, "").metadata()).await?;
+            all.into_iter().map(|namespace| namespace.metadata).collect()
+        } else if unbinding || self.minds_its_namespace(binding) {
+            self.home.get_meta(&kind, &Place::global(&namespace)).await?.into_iter().collect()
+        } else {
+            // Nothing depends on its labels or its state.
+            vec![Meta { name: namespace.clone(), ..Meta::default() }]
+        };
+        let mut open: Covered = found
+            .into_iter()
+            .filter(|found| !found.deleting())
+            .map(|found| (found.name, found.labels))
+            .collect();
+        let closing = known.into_iter().filter(|name| !open.contains_key(name)).collect();
+        open.retain(|name, labels| self.covers(binding, name, labels));
+        let resolved = ResolvedSpec {
+            spec: binding.spec.clone(),
+            binding: BindingState::of(binding),
+            namespace,
+            covered: open.keys().cloned().collect(),
+            closing,
+            account: self.account(binding).cloned(),
+            privileged: self.is_privileged(binding),
+            rivals: neighbours.iter().filter_map(|other| self.rival(binding, other, &open)).collect(),
+            unbinding,
+        };
+        Ok((resolved, open))
+    }
+
+    pub fn owner(&self, binding: &Binding) -> Owner {
+        let Place { namespace, name } = place_of(binding);
+        Owner { consumer: self.consumer.clone(), namespace, name }
+    }
+
+    /// What the links are to serve, and the part of it that the router goes by.
+    pub fn spec(
+        &self,
+        binding: &Binding,
+        resolved: &ResolvedSpec,
+        lasting: &Lasting,
+    ) -> (Spec, Arc<BoundSource>) {
+        let (spec, owner) = (&resolved.spec, self.owner(binding));
+        let (home, timeout) = (self.home.with_timeout(spec.timeout.get()), spec.timeout.get());
+        let allowances = self.allowances.for_namespace(&owner.namespace, &self.namespace);
+        let connector =
+            Connector { home: home.clone(), namespace: owner.namespace.clone(), allowances, timeout };
+        let bound = BoundSource::new(Scope {
+            resolved: resolved.clone(),
+            neighbours: self.registry.clone(),
+            started: lasting.started,
+            configured: Instant::now(),
+            unrouted: lasting.unrouted.clone(),
+        });
+        let config = Config {
+            label: owner.label(),
+            binding: Some(resolved.binding.clone()),
+            deletion_policy: spec.deletion_policy,
+            conflict_policy: spec.conflict_policy,
+            mapping: spec.mapping.clone(),
+            dialer: self.dialer.clone().unwrap_or_else(|| Arc::new(connector)),
+            writer: self.writer.clone(),
+            group: lasting.group.clone(),
+            off_limits: binds_or_claims(binding).then(|| self.own_id.clone()),
+            account: resolved
+                .account
+                .as_ref()
+                .map_or_else(|| home.clone(), |account| home.acting_as(&owner.namespace, account)),
+            home,
+            owner,
+            closing: resolved.closing.clone(),
+            unbinding: resolved.unbinding,
+            triggers: lasting.triggers.clone(),
+        };
+        (Spec { config: Arc::new(config), sources: source::of_binding(&bound, &lasting.manifests) }, bound)
+    }
+}
+
+/// What stays while a Binding's spec changes.
+pub struct Lasting {
+    /// When this process took the Binding on.
+    pub started: Instant,
+    pub group: Arc<Group>,
+    pub unrouted: Arc<Unrouted>,
+    pub triggers: Option<Triggers>,
+    manifests: Arc<Memory>,
+}
+
+impl Lasting {
+    pub fn new(group: Arc<Group>, patience: Patience, triggers: Option<Triggers>) -> Self {
+        Self {
+            started: Instant::now(),
+            group,
+            unrouted: Arc::default(),
+            triggers,
+            manifests: Memory::new(patience),
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! The finalizer on kubeconfig Secrets, which lets teardown work in any order.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use bindery_api::{Binding, markers::SECRET_FINALIZER};
+use k8s_openapi::{
+    api::core::v1::{Namespace, Secret},
+    jiff::Timestamp,
+};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::registry::{self, Registry};
+use crate::{
+    cluster::{Error, ListQuery, Session, Signal, Triggers},
+    object::{Kind, Meta, Object, Place, Version},
+};
+
+/// How long a deleted Secret waits for its Binding to be deleted too. With the next look, that is under 15 s.
+const GRACE: Duration = Duration::from_secs(13);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct SecretFinalizer {
+    home: Session,
+    registry: Arc<Registry>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// The Secrets that have the finalizer.
+    held: Mutex<BTreeMap<Place, Meta>>,
+    /// The states that our own patches made. They are no change of credentials.
+    written: Mutex<BTreeMap<Place, Version>>,
+    adding: tokio::sync::Mutex<()>,
+    wake: Notify,
+    missed: Mutex<bool>,
+}
+
+impl SecretFinalizer {
+    pub fn new(home: &Session, registry: &Arc<Registry>) -> Self {
+        Self { home: home.clone(), registry: registry.clone(), shared: Arc::default() }
+    }
+
+    /// Puts the finalizer on a Secret that exists.
+    pub async fn hold(&self, place: &Place) -> Result<(), Error> {
+        let is_held = || self.shared.held.lock().contains_key(place);
+        if is_held() {
+            return Ok(());
+        }
+        let _turn = self.shared.adding.lock().await;
+        let kind = Kind::of::<Secret>();
+        let unheld = if is_held() { None } else { self.home.get_meta(&kind, place).await? };
+        let Some(mut secret) = unheld.filter(|secret| !secret.deleting()) else { return Ok(()) };
+        if !secret.has_finalizer(SECRET_FINALIZER) {
+            secret =
+                self.home.set_finalizer::<Object>(&kind, &secret, SECRET_FINALIZER, true).await?.metadata;
+            self.shared.written.lock().insert(place.clone(), secret.version());
+        }
+        // The watch may have been quicker, with a later state.
+        self.shared.held.lock().entry(place.clone()).or_insert(secret.slim());
+        self.shared.wake.notify_one();
+        Ok(())
+    }
+
+    pub fn wrote(&self, secret: &Meta) -> bool {
+        self.shared.written.lock().get(&secret.place()) == Some(&secret.version())
+    }
+
+    /// Takes the finalizer from Secrets that no longer need it.
+    pub async fn run(&self, triggers: &Triggers) {
+        let shared = self.shared.clone();
+        *shared.missed.lock() = true;
+        let _subscription =
+            triggers.subscribe(&Kind::of::<Secret>(), move |signal| shared.signalled(signal)).await;
+        let _ = self.registry.listed.subscribe().wait_for(|listed| *listed).await;
+        loop {
+            let again = self.review_all().await.unwrap_or_else(|error| {
+                tracing::warn!("{error}");
+                true
+            });
+            tokio::select! {
+                () = tokio::time::sleep(LOOK_EVERY), if again => {}
+                () = self.shared.wake.notified() => {}
+                () = self.registry.secrets_freed.notified() => {}
+            }
+        }
+    }
+
+    /// Returns whether time alone may change an answer.
+    async fn review_all(&self) -> Result<bool, Error> {
+        if std::mem::take(&mut *self.shared.missed.lock()) {
+            self.survey().await.inspect_err(|_| *self.shared.missed.lock() = true)?;
+        }
+        let held: Vec<_> = self.shared.held.lock().values().cloned().collect();
+        let mut again = Ok(false);
+        for secret in held {
+            let users = self.registry.users_of(&secret);
+            if !secret.deleting() && !users.is_empty() || users.iter().any(|user| is_deleting(user)) {
+                continue;
+            }
+            let waits = if in_grace(&secret) && !users.is_empty() {
+                Ok(true)
+            } else {
+                self.review(&secret.place()).await
+            };
+            again = again.and_then(|again| Ok(waits? || again));
+        }
+        again
+    }
+
+    async fn survey(&self) -> Result<(), Error> {
+        let mut listing = self.home.list(&ListQuery::new(&Kind::of::<Secret>(), "").metadata()).await?;
+        while let Some(Object { metadata, .. }) = listing.next().await? {
+            if metadata.has_finalizer(SECRET_FINALIZER) {
+                let mut held = self.shared.held.lock();
+                if !held
+                    .get(&metadata.place())
+                    .is_some_and(|known| known.version().includes(&metadata.version()))
+                {
+                    held.insert(metadata.place(), metadata.slim());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Decides by live reads, since another shard may know a Binding that our store does not have yet.
+    async fn review(&self, place: &Place) -> Result<bool, Error> {
+        let kind = Kind::of::<Secret>();
+        let Some(secret) =
+            self.home.get_meta(&kind, place).await?.filter(|secret| secret.has_finalizer(SECRET_FINALIZER))
+        else {
+            self.shared.forget(place);
+            return Ok(false);
+        };
+        let mut users: Vec<Binding> =
+            self.home.list_all(&ListQuery::new(&Kind::of::<Binding>(), &place.namespace)).await?;
+        users.retain(|binding| registry::uses_secret(binding, &secret));
+        if !users.is_empty() {
+            let namespace =
+                self.home.get_meta(&Kind::of::<Namespace>(), &Place::global(&place.namespace)).await?;
+            let closing = namespace.is_some_and(|namespace| namespace.deleting());
+            if !secret.deleting() || in_grace(&secret) || closing || users.iter().any(is_deleting) {
+                return Ok(true);
+            }
+        }
+        let _turn = self.shared.adding.lock().await;
+        match self.home.set_finalizer::<Object>(&kind, &secret, SECRET_FINALIZER, false).await {
+            Err(error) if error.is_conflict() => Ok(true),
+            Err(error) if !error.says_absent(&place.name) => Err(error),
+            _ => {
+                self.shared.forget(place);
+                Ok(false)
+            }
+        }
+    }
+}
+
+impl Shared {
+    fn signalled(&self, signal: &Signal<'_>) {
+        match signal {
+            Signal::Present(secret) if secret.has_finalizer(SECRET_FINALIZER) => {
+                self.held.lock().insert(secret.place(), Meta::clone(secret));
+            }
+            Signal::Present(secret) | Signal::Gone(secret) => return self.forget(&secret.place()),
+            Signal::Missed => *self.missed.lock() = true,
+        }
+        self.wake.notify_one();
+    }
+
+    fn forget(&self, place: &Place) {
+        if self.held.lock().remove(place).is_some() {
+            self.written.lock().remove(place);
+        }
+    }
+}
+
+fn is_deleting(binding: &Binding) -> bool {
+    binding.metadata.deletion_timestamp.is_some()
+}
+
+fn in_grace(secret: &Meta) -> bool {
+    secret
+        .deletion_timestamp
+        .as_ref()
+        .is_some_and(|deleted| Timestamp::now() < deleted.0.saturating_add(GRACE).unwrap_or(deleted.0))
+}

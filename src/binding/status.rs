@@ -1,0 +1,196 @@
+//! A Binding's status, computed from its links' reports; and what links remember, read back from it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use bindery_api::{
+    BindingSpec, BindingStatus,
+    status::{
+        Allowed, Flow, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState as Phase, ProviderStatus,
+        ResourceStatus, Summary,
+    },
+};
+
+use crate::{
+    link::{Counts, LISTED, Places, ProviderState, Report, Role, TypeProblem},
+    object::Problem,
+};
+
+/// What the links and the router have to say.
+#[derive(Default)]
+pub struct Reports {
+    pub links: Vec<Report>,
+    /// The objects that no link can serve.
+    pub unrouted: Counts,
+    /// Whether the router has yet to look at the objects.
+    pub routing: bool,
+}
+
+impl Reports {
+    /// The counts of each link, and then the router's.
+    pub fn counts(&self) -> impl Iterator<Item = (Option<&Report>, &Counts)> {
+        self.links.iter().map(|report| (Some(report), &report.counts)).chain([(None, &self.unrouted)])
+    }
+
+    pub fn sum(&self, count: impl Fn(&Counts) -> i64) -> i64 {
+        self.counts().map(|(_, counts)| count(counts)).sum()
+    }
+
+    /// Whether waiting would not tell more.
+    pub fn have_answered(&self) -> bool {
+        !self.routing && self.links.iter().all(Report::has_answered)
+    }
+}
+
+/// The providers of a stored status.
+pub fn remembered(status: &BindingStatus) -> Vec<ProviderState> {
+    let everywhere =
+        Arc::new(if status.allowed.is_none() { Places::of(&status.inventory) } else { Places::default() });
+    let mut allowed = BTreeMap::new();
+    for Allowed { cluster_ids, places } in status.allowed.iter().flatten() {
+        let places = Arc::new(Places::from_stored(places));
+        allowed.extend(cluster_ids.iter().map(|id| (id, places.clone())));
+    }
+    let state = |provider: &ProviderStatus| ProviderState {
+        allowed: provider
+            .cluster_id
+            .as_ref()
+            .map(|id| allowed.get(id).unwrap_or(&everywhere).clone())
+            .unwrap_or_default(),
+        name: provider.name.clone(),
+        secret: provider.kubeconfig_secret_ref.clone(),
+        selected: provider.selected,
+        role: if provider.state == Some(Phase::Draining) { Role::Draining } else { Role::Active },
+        id: provider.cluster_id.clone(),
+        former_ids: provider.former_ids.clone(),
+        offers: (status.resources.iter())
+            .filter(|resource| !resource.unasked.contains(&provider.name))
+            .map(|resource| (resource.name.clone(), resource.providers.contains(&provider.name)))
+            .collect(),
+        unreached_orphans: provider.unreached_orphans,
+        jobs: provider.jobs.clone(),
+        ..ProviderState::default()
+    };
+    status.providers.iter().map(state).collect()
+}
+
+/// Sets what must survive a restart. A provider that has not answered yet keeps the state that it had.
+pub fn remember(
+    status: &mut BindingStatus,
+    spec: &BindingSpec,
+    reports: &Reports,
+    inventory: Vec<InventoryEntry>,
+) {
+    let states: Vec<_> = reports.links.iter().map(|report| &*report.provider).collect();
+    status.providers = states.iter().map(|state| provider(state, &status.providers)).collect();
+    let named = spec.resources.iter().map(|resource| resource.name.clone());
+    let recorded = inventory.iter().filter(|entry| entry.flow == Flow::Bound).map(InventoryEntry::resource);
+    let those = |name: &str, offers| {
+        states.iter().filter(|state| state.offers(name) == offers).map(|state| state.name.clone()).collect()
+    };
+    let resource = |name: String| ResourceStatus {
+        providers: those(&name, Some(true)),
+        unasked: those(&name, None),
+        name,
+    };
+    status.resources = named.chain(recorded).collect::<BTreeSet<_>>().into_iter().map(resource).collect();
+    status.inventory = inventory;
+    status.allowed = Some(allowed(&states));
+}
+
+/// Providers that have allowed the same places share an entry.
+fn allowed(states: &[&ProviderState]) -> Vec<Allowed> {
+    let mut providers: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for state in states.iter().filter(|state| *state.allowed != Places::default()) {
+        providers.entry(&*state.allowed).or_default().extend(state.id.clone());
+    }
+    providers
+        .into_iter()
+        .map(|(places, cluster_ids)| Allowed { cluster_ids, places: places.stored() })
+        .collect()
+}
+
+fn provider(state: &ProviderState, before: &[ProviderStatus]) -> ProviderStatus {
+    let before = before.iter().find(|before| before.name == state.name && before.cluster_id == state.id);
+    let mut provider = before.cloned().unwrap_or_default();
+    provider.name.clone_from(&state.name);
+    provider.cluster_id.clone_from(&state.id);
+    provider.kubeconfig_secret_ref.clone_from(&state.secret);
+    provider.former_ids.clone_from(&state.former_ids);
+    provider.jobs.clone_from(&state.jobs);
+    (provider.selected, provider.unreached_orphans) = (state.selected, state.unreached_orphans);
+    if let Some(connection) = &state.connection {
+        provider.state = Some(if connection.is_ok() { Phase::Connected } else { Phase::Failing });
+        provider.reason = state.failure().map(|problem| problem.reason.to_string());
+        provider.message = state.failure().map(|problem| problem.message.clone());
+    }
+    if state.role == Role::Active {
+        provider.state.take_if(|state| *state == Phase::Draining);
+    } else {
+        provider.state = Some(Phase::Draining);
+    }
+    provider
+}
+
+/// The problems of whole types that count, each with its link.
+pub fn type_problems(reports: &Reports) -> impl Iterator<Item = (&Report, &TypeProblem)> {
+    let may_offer =
+        |report: &Report, resource: &str| report.provider.offers(resource).unwrap_or(!report.has_answered());
+    let all = reports
+        .links
+        .iter()
+        .flat_map(|report| report.type_problems.iter().map(move |type_problem| (report, type_problem)));
+    all.filter(move |(_, type_problem)| {
+        !type_problem.unless_offered
+            || !reports.links.iter().any(|other| may_offer(other, &type_problem.resource))
+    })
+}
+
+/// The first problems: those of whole resources, then those of objects.
+pub fn problems(reports: &Reports) -> Vec<ObjectProblem> {
+    let listed = |report: Option<&Report>, resource: &str, problem: &Problem| ObjectProblem {
+        resource: resource.to_owned(),
+        provider: report.map(|report| report.provider.name.clone()).unwrap_or_default(),
+        reason: problem.reason.to_string(),
+        message: problem.message.clone(),
+        ..ObjectProblem::default()
+    };
+    let lasting = type_problems(reports)
+        .filter(|(_, type_problem)| type_problem.problem.reason != bindery_api::Reason::Progressing);
+    let whole: BTreeSet<_> = lasting
+        .map(|(report, type_problem)| listed(Some(report), &type_problem.resource, &type_problem.problem))
+        .collect();
+    let mut objects = BTreeMap::new();
+    for (report, counts) in reports.counts() {
+        for (key, problem) in &counts.problems {
+            let (namespace, name) = (key.place.namespace.clone(), key.place.name.clone());
+            objects.insert(
+                (key, report.map(|report| &report.provider.name)),
+                ObjectProblem { namespace, name, ..listed(report, &key.type_id.resource, problem) },
+            );
+        }
+    }
+    whole.into_iter().chain(objects.into_values()).take(LISTED).collect()
+}
+
+pub fn counts(reports: &Reports) -> ObjectCounts {
+    let [total, synced, healthy] =
+        [|counts: &Counts| counts.total, |counts: &Counts| counts.synced, |counts: &Counts| counts.healthy]
+            .map(|count| reports.sum(count));
+    ObjectCounts { total, synced, healthy }
+}
+
+/// Sets the figures and lists that say how things are.
+pub fn describe(status: &mut BindingStatus, reports: &Reports) {
+    let objects = counts(reports);
+    let providers = reports.links.iter();
+    let connected = providers.clone().filter(|report| report.provider.is_connected()).count();
+    status.summary = Some(Summary {
+        providers: format!("{connected}/{}", providers.count()),
+        objects: format!("{}/{}", objects.synced, objects.total),
+    });
+    status.objects = Some(objects);
+    status.problems = problems(reports);
+}

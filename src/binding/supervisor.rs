@@ -1,0 +1,355 @@
+//! One Binding's task. It keeps the links configured, and publishes what they report. It waits for no
+//! provider, but for the heartbeat Leases that it deletes at unbind.
+
+mod announce;
+mod changes;
+mod publish;
+mod unbind;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use bindery_api::{
+    Binding, BindingStatus,
+    binding::Provider,
+    markers::{REQUESTED_AT, UNBIND_FINALIZER},
+    status::{Clash, Flow},
+};
+use kube::{Resource, ResourceExt};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    clashes,
+    coverage::Covered,
+    heartbeat,
+    inbox::{Inbox, version_of},
+    providers,
+    resolve::Lasting,
+    router::Router,
+    status,
+};
+use crate::{
+    backoff::Backoff,
+    binding::{
+        Context,
+        registry::{binds, place_of},
+        secret_finalizer::SecretFinalizer,
+    },
+    cluster::{Gate, Subscription, Triggers},
+    link::{Event, Group, Links, Pace, Recorder},
+    object::{Kind, Place, Problem},
+    source::{self, BoundSource, ResolvedSpec, manifests::Patience},
+    telemetry::BindingGauges,
+};
+
+/// Bindings that arrive together become Ready one after another, and not all at the end.
+static STARTS: Gate = Gate::new(24, Duration::from_secs(1));
+/// Counts and problems are written at most this often.
+const THROTTLE: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+pub struct Supervisor {
+    context: Arc<Context>,
+    triggers: Triggers,
+    secrets: SecretFinalizer,
+    inbox: Arc<Inbox>,
+    subscriptions: Vec<(Kind, Subscription)>,
+    binding: Arc<Binding>,
+    /// As it is stored, as far as we know.
+    status: BindingStatus,
+    /// The newest version of the Binding that we know, from a write or the watch. That may deliver older ones.
+    latest: Option<u128>,
+    lasting: Lasting,
+    setup: Option<Setup>,
+    stale: Stale,
+    /// Until the links have answered, a status from before a restart is better than none.
+    resuming: bool,
+    /// The last `requested-at` that links were told of.
+    requested: Option<String>,
+    /// Why the Binding could not be configured or torn down.
+    fault: Option<Problem>,
+    unbind_announced: bool,
+    backoff: Backoff,
+    /// When to look again although nothing has happened.
+    alarm: Option<Instant>,
+    published: Instant,
+    recorder: Recorder,
+    gauges: BindingGauges,
+}
+
+/// What must be read again.
+#[derive(Clone, Copy, Default)]
+struct Stale {
+    resolved: bool,
+    providers: bool,
+}
+
+impl Stale {
+    const ALL: Self = Self { resolved: true, providers: true };
+}
+
+/// The running links, and what they were configured from.
+struct Setup {
+    links: Links,
+    bound: Arc<BoundSource>,
+    /// It runs while the links do, if there may be bound objects.
+    router: Option<(Arc<Router>, AbortOnDropHandle<()>)>,
+    resolved: ResolvedSpec,
+    covered: Covered,
+    providers: Vec<Provider>,
+    /// Whether the providers of the stored status have their links.
+    arranged: bool,
+    heartbeat: Option<AbortOnDropHandle<()>>,
+}
+
+impl Supervisor {
+    pub fn new(
+        context: &Arc<Context>,
+        triggers: &Triggers,
+        secrets: &SecretFinalizer,
+        binding: Arc<Binding>,
+        inbox: &Arc<Inbox>,
+    ) -> Box<Self> {
+        let (status, place) = (binding.status.clone().unwrap_or_default(), place_of(&binding));
+        let group = Group::new(
+            status.inventory.clone(),
+            status.orphaned_on.clone(),
+            Some(Recorder::new(context.home.clone())),
+        );
+        Box::new(Self {
+            context: context.clone(),
+            triggers: triggers.clone(),
+            secrets: secrets.clone(),
+            inbox: inbox.clone(),
+            subscriptions: Vec::new(),
+            resuming: Some(status.observed_generation) == binding.metadata.generation,
+            requested: status.last_handled_reconcile_at.clone(),
+            binding,
+            status,
+            latest: None,
+            lasting: Lasting::new(group, Patience::Full, Some(triggers.clone())),
+            setup: None,
+            stale: Stale::ALL,
+            fault: None,
+            unbind_announced: false,
+            backoff: Backoff::default(),
+            alarm: None,
+            published: Instant::now(),
+            recorder: Recorder::new(context.home.clone()),
+            gauges: BindingGauges::new(&place.namespace, &place.name),
+        })
+    }
+
+    pub async fn run(mut self: Box<Self>) {
+        let start = async {
+            self.published = Instant::now();
+            while !Box::pin(self.step()).await {
+                self.wait().await;
+            }
+        };
+        STARTS.run(start).await;
+        loop {
+            self.wait().await;
+            Box::pin(self.step()).await;
+        }
+    }
+
+    /// Returns whether there is nothing to wait for.
+    async fn step(&mut self) -> bool {
+        self.alarm = None;
+        self.read(self.inbox.take()).await;
+        if self.is_deleting() && !self.has_finalizer() {
+            self.setup = None;
+            return true;
+        }
+        let worked = async {
+            self.configure().await?;
+            self.wind_down().await
+        };
+        let fault = worked.await.err();
+        if let Some(problem) = fault.as_ref().filter(|_| fault != self.fault) {
+            tracing::warn!(binding = %place_of(&self.binding), "{problem}");
+        }
+        self.fault = fault;
+        if self.is_deleting() && !self.has_finalizer() {
+            return true;
+        }
+        let published = self.publish().await;
+        if let Err(error) = &published {
+            tracing::warn!(binding = %place_of(&self.binding), "{error}");
+        }
+        if self.fault.is_some() || published.is_err() {
+            let pause = self.backoff.next(LONGEST_RETRY);
+            self.wake_at(Instant::now() + pause);
+            return true;
+        }
+        self.backoff.reset();
+        published.unwrap_or(true)
+    }
+
+    async fn wait(&self) {
+        let group = &self.lasting.group;
+        let changed = async {
+            group.news.notified().await;
+            sleep_until(self.published + THROTTLE).await;
+        };
+        let alarm = async {
+            sleep_until(self.alarm?).await;
+            Some(())
+        };
+        tokio::select! {
+            () = self.inbox.arrived(self.latest) => {}
+            () = group.urgent_news.notified() => {}
+            () = changed => {}
+            Some(()) = alarm => {}
+        }
+    }
+
+    fn wake_at(&mut self, time: Instant) {
+        self.alarm = Some(self.alarm.map_or(time, |alarm| alarm.min(time)));
+    }
+
+    fn is_deleting(&self) -> bool {
+        self.binding.metadata.deletion_timestamp.is_some()
+    }
+
+    fn has_finalizer(&self) -> bool {
+        self.binding.finalizers().iter().any(|finalizer| finalizer == UNBIND_FINALIZER)
+    }
+
+    /// Takes a state of the Binding, unless we already know a later one.
+    fn adopt(&mut self, binding: Arc<Binding>) {
+        let version = version_of(&binding);
+        if version.is_some() && version < self.latest {
+            return;
+        }
+        if binding.metadata.generation != self.binding.metadata.generation {
+            (self.stale, self.resuming) = (Stale::ALL, false);
+        }
+        self.latest = version;
+        self.status = binding.status.clone().unwrap_or_default();
+        self.binding = binding;
+    }
+
+    async fn configure(&mut self) -> Result<(), Problem> {
+        // Nothing is written under a spec that has a successor, however long that takes to put into effect.
+        let generation = self.binding.metadata.generation;
+        if let Some(setup) =
+            self.setup.as_mut().filter(|setup| setup.resolved.binding.generation != generation)
+        {
+            (setup.heartbeat, setup.router) = (None, None);
+            setup.links.pause().await;
+        }
+        let requested = self.binding.annotations().get(REQUESTED_AT);
+        if requested.is_some() && requested != self.requested.as_ref() {
+            self.requested = requested.cloned();
+            self.lasting.group.tell_all(|| Event::Requested).await;
+            self.lasting.group.reroute();
+        }
+        if !self.has_finalizer() {
+            self.set_finalizer(true).await?;
+        }
+        let unbinding = self.unbinds_now();
+        if self.stale.resolved && !unbinding {
+            source::validate(&self.binding.spec)?;
+        }
+        self.stale.resolved |= self.setup.as_ref().is_some_and(|setup| setup.resolved.unbinding != unbinding);
+        self.inbox.follow(self.interests(), (&self.triggers, &self.secrets), &mut self.subscriptions).await;
+        let providers = if self.stale.providers { Some(self.read_providers().await?) } else { None };
+        let listed = providers.is_some() && self.binding.spec.provider_selector.is_some();
+        if self.stale.resolved {
+            let (resolved, covered) =
+                self.context.resolve(&self.binding, &self.lasting.group.inventory(), unbinding).await?;
+            self.apply(resolved, covered).await;
+        }
+        let Some(setup) = &mut self.setup else { return Ok(()) };
+        if let Some(providers) = providers {
+            let remembered = if setup.arranged { Vec::new() } else { status::remembered(&self.status) };
+            providers::arrange(&setup.links, &self.binding.spec, &providers, remembered).await;
+            (setup.providers, setup.arranged) = (providers, true);
+        }
+        self.stale = Stale::default();
+        self.resume().await;
+        if listed {
+            self.inbox
+                .follow(self.interests(), (&self.triggers, &self.secrets), &mut self.subscriptions)
+                .await;
+        }
+        Ok(())
+    }
+
+    /// The providers, each with a finalizer on its Secret before its link starts.
+    async fn read_providers(&self) -> Result<Vec<Provider>, Problem> {
+        let providers = self.context.providers(&self.binding, self.is_deleting()).await?;
+        let namespace = place_of(&self.binding).namespace;
+        for provider in &providers {
+            match self.secrets.hold(&Place::new(&namespace, &provider.kubeconfig_secret_ref.name)).await {
+                // The change that got in the way is on its way to our inbox.
+                Err(error) if error.is_conflict() => {}
+                Err(error) => tracing::warn!("teardown may outlive a kubeconfig: {error}"),
+                Ok(()) => {}
+            }
+        }
+        Ok(providers)
+    }
+
+    async fn apply(&mut self, resolved: ResolvedSpec, covered: Covered) {
+        if let Some(setup) = self.setup.as_mut().filter(|setup| setup.resolved == resolved) {
+            setup.covered = covered;
+            return;
+        }
+        let (spec, bound) = self.context.spec(&self.binding, &resolved, &self.lasting);
+        let Some(setup) = &mut self.setup else {
+            let (links, (router, heartbeat, providers, arranged)) = (Links::new(spec), Default::default());
+            self.setup =
+                Some(Setup { links, bound, router, resolved, covered, providers, arranged, heartbeat });
+            return;
+        };
+        let extent = resolved.difference(&setup.resolved);
+        if extent.all {
+            (setup.heartbeat, setup.router) = (None, None);
+        }
+        setup.router.iter().for_each(|(router, _)| router.configure(&spec.config, &bound));
+        setup.links.configure(spec, &extent).await;
+        (setup.bound, setup.resolved, setup.covered) = (bound, resolved, covered);
+    }
+
+    /// Starts whatever is paused, unless the Binding is suspended.
+    async fn resume(&mut self) {
+        let Some(setup) = self.setup.as_mut().filter(|setup| setup.links.is_paused()) else { return };
+        let (ResolvedSpec { spec, unbinding, .. }, config) = (&setup.resolved, setup.links.config());
+        if spec.suspend && !unbinding {
+            return;
+        }
+        let router = (binds(&self.binding) || !config.group.inventory_of(Flow::Bound).is_empty())
+            .then(|| Router::new(&config, &setup.bound));
+        setup.router =
+            router.map(|router| (router.clone(), AbortOnDropHandle::new(tokio::spawn(router.run()))));
+        let poll_window = self.context.poll_window;
+        setup.heartbeat = spec.heartbeat.clone().filter(|_| !unbinding).map(|heartbeat| {
+            let about = self.binding.object_ref(&());
+            AbortOnDropHandle::new(tokio::spawn(heartbeat::run(
+                config,
+                heartbeat.namespace,
+                poll_window,
+                self.recorder.clone(),
+                about,
+            )))
+        });
+        setup.links.serve(Some(Pace { interval: spec.interval.get(), poll_window })).await;
+    }
+
+    /// Every clash that this Binding is a party to.
+    fn clashes(&self, lost: &[Clash]) -> Vec<Clash> {
+        let Some(setup) = self.setup.as_ref().filter(|_| !self.binding.spec.permission_claims.is_empty())
+        else {
+            return Vec::new();
+        };
+        let providers: Vec<_> =
+            self.lasting.group.providers().iter().map(|provider| provider.id.clone()).collect();
+        let mut all: BTreeSet<_> =
+            clashes::involving(&self.context, &self.binding, &setup.covered, &providers);
+        all.extend(lost.iter().cloned());
+        all.into_iter().collect()
+    }
+}

@@ -1,0 +1,204 @@
+//! Writing a Binding: its status, its finalizer, and the metrics that go with them.
+
+use std::{sync::Arc, time::Duration};
+
+use bindery_api::{Binding, BindingStatus, ConditionType, Reason, markers::UNBIND_FINALIZER};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use kube::ResourceExt;
+use tokio::time::Instant;
+
+use super::{Supervisor, THROTTLE};
+use crate::{
+    binding::{
+        clashes,
+        conditions::{self, Circumstances, Finding},
+        registry::place_of,
+        status::{self, Reports},
+    },
+    cluster::Error,
+    link::Unbound,
+    object::{Kind, Meta, Problem},
+    telemetry::Reading,
+};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A removal that waits for longer than this needs a person.
+const LONGEST_WAIT: Duration = Duration::from_mins(5);
+
+impl Supervisor {
+    /// Writes the status if it has changed. Returns whether every link has answered.
+    pub(super) async fn publish(&mut self) -> Result<bool, Error> {
+        let (setup, group) = (self.setup.as_ref().filter(|setup| setup.arranged), self.lasting.group.clone());
+        // Taken before reading what is to be stored.
+        let (ticket, stored) = {
+            let record = group.record.borrow();
+            (record.asked, record.stored)
+        };
+        // One failed read after a restart says nothing about the Binding.
+        if setup.is_none() && self.resuming && self.lasting.started.elapsed() < PATIENCE {
+            return Ok(true);
+        }
+        let (links, router) =
+            (setup.map(|setup| setup.links.reports()), setup.and_then(|setup| setup.router.as_ref()));
+        let reports = Reports {
+            links: links.unwrap_or_default(),
+            routing: router.is_some_and(|(router, _)| !router.is_settled()),
+            unrouted: router.map(|_| self.lasting.unrouted.counts()).unwrap_or_default(),
+        };
+        let suspended = self.binding.spec.suspend && !self.is_deleting();
+        let halted = setup.is_some_and(|setup| setup.links.is_paused());
+        let answered = suspended || halted || reports.have_answered();
+        let mut status = self.status.clone();
+        if setup.is_some() {
+            status::remember(&mut status, &self.binding.spec, &reports, group.inventory());
+            status.orphaned_on.clone_from(&group.record.borrow().orphaned_on);
+        }
+        status.consumer_id = Some(self.context.consumer.clone());
+        self.resuming &= !answered || suspended;
+        let findings =
+            if self.resuming { Vec::new() } else { self.assess(&mut status, &reports, suspended, halted) };
+        self.measure(&status, &reports);
+        // A new Binding's first status comes with its inventory, unless that takes long.
+        let first_due = self.published + THROTTLE;
+        if self.status.conditions.is_empty() && ticket == stored && !answered && Instant::now() < first_due {
+            self.wake_at(first_due);
+            return Ok(false);
+        }
+        let before = (status != self.status).then(|| self.status.clone());
+        if before.is_some()
+            && let Err(error) = self.write_status(&status).await
+        {
+            self.withdraw_ready(&error).await;
+            return Err(error);
+        }
+        if before.is_some() || answered {
+            self.published = Instant::now();
+        }
+        let mut unbound = Unbound::default();
+        group.record.send_modify(|record| {
+            record.stored = ticket;
+            if answered && status.pending_since.is_none() && !self.is_deleting() {
+                unbound = std::mem::take(&mut record.unbound);
+            }
+        });
+        if unbound != Unbound::default() {
+            self.announce_unbound(unbound).await;
+        }
+        if let Some(before) = before {
+            self.announce(&findings, &before).await;
+        }
+        Ok(answered)
+    }
+
+    /// Keeps the time since which a removal has been waiting. Returns what holds it up, once that is overdue.
+    fn time_removal(&mut self, status: &mut BindingStatus, reports: &Reports) -> Option<Problem> {
+        let Some(blocker) =
+            conditions::removal_blocker(reports, &place_of(&self.binding), self.is_deleting())
+        else {
+            status.pending_since.take_if(|_| reports.have_answered());
+            return None;
+        };
+        let now = Timestamp::now();
+        // In whole seconds, as it is stored.
+        let since =
+            status.pending_since.get_or_insert(Time(Timestamp::from_second(now.as_second()).unwrap_or(now)));
+        let waited = now.duration_since(since.0).try_into().unwrap_or_default();
+        if waited < LONGEST_WAIT {
+            self.wake_at(Instant::now() + LONGEST_WAIT.saturating_sub(waited));
+            return None;
+        }
+        Some(Problem::new(
+            Reason::RemovalBlocked,
+            format!("blocked for more than 5 minutes: {}", blocker.message),
+        ))
+    }
+
+    fn assess(
+        &mut self,
+        status: &mut BindingStatus,
+        reports: &Reports,
+        suspended: bool,
+        halted: bool,
+    ) -> Vec<(ConditionType, Finding)> {
+        status.observed_generation = self.binding.metadata.generation.unwrap_or_default();
+        if !suspended {
+            status::describe(status, reports);
+            status.clashes = clashes::lost(&reports.links);
+            if halted || !reports.routing && reports.links.iter().all(|report| report.request_handled) {
+                status.last_handled_reconcile_at.clone_from(&self.requested);
+            }
+        }
+        let overdue = self.time_removal(status, reports);
+        let circumstances = Circumstances {
+            overdue,
+            wait: self.binding.spec.wait,
+            suspended,
+            deleting: self.is_deleting(),
+            fault: self.fault.as_ref(),
+            clashes: &self.clashes(&status.clashes),
+        };
+        let mut findings = conditions::findings(reports, &circumstances);
+        // Nothing else is known while it is suspended.
+        findings.retain(|(part, _)| !suspended || *part == ConditionType::Ready);
+        status.conditions = conditions::stamp(&findings, status.observed_generation, &status.conditions);
+        findings
+    }
+
+    /// The links cannot go on while status is refused, so what is stored must not go on saying Ready.
+    async fn withdraw_ready(&mut self, refusal: &Error) {
+        let why = refusal.problem().about("its status cannot be stored");
+        let (mut status, generation) =
+            (self.status.clone(), self.binding.metadata.generation.unwrap_or_default());
+        let findings = [(ConditionType::Ready, Finding { holds: Some(false), why })];
+        (status.conditions, status.observed_generation) =
+            (conditions::stamp(&findings, generation, &status.conditions), generation);
+        // A server that gave no answer has not refused anything.
+        if refusal.code().is_some_and(|code| code != 429) && status != self.status {
+            _ = self.write_status(&status).await;
+        }
+    }
+
+    async fn write_status(&mut self, status: &BindingStatus) -> Result<(), Error> {
+        let meta = Meta::from(&self.binding.metadata);
+        let stored = self.context.home.replace_status(&Kind::of::<Binding>(), &meta, status).await?;
+        self.adopt_reply(stored);
+        Ok(())
+    }
+
+    pub(super) async fn set_finalizer(&mut self, present: bool) -> Result<(), Problem> {
+        let (kind, meta) = (Kind::of::<Binding>(), Meta::from(&self.binding.metadata));
+        let mut stored: Binding =
+            self.context.home.set_finalizer(&kind, &meta, UNBIND_FINALIZER, present).await?;
+        // When the last finalizer goes, the reply still shows it.
+        stored.finalizers_mut().retain(|finalizer| present || finalizer != UNBIND_FINALIZER);
+        self.adopt_reply(stored);
+        Ok(())
+    }
+
+    /// A reply can carry somebody's edit, which the next step must act on.
+    fn adopt_reply(&mut self, mut stored: Binding) {
+        stored.metadata.managed_fields = None;
+        if stored.metadata.generation != self.binding.metadata.generation
+            || stored.annotations() != self.binding.annotations()
+        {
+            self.wake_at(Instant::now());
+        }
+        self.adopt(Arc::new(stored));
+    }
+
+    fn measure(&mut self, status: &BindingStatus, reports: &Reports) {
+        let objects = status.objects.unwrap_or_default();
+        let providers = reports.links.iter().map(|report| &report.provider);
+        self.gauges.set(&Reading {
+            ready: status.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True"),
+            queue_depth: reports.links.iter().map(|report| report.counts.queue_depth).sum(),
+            objects: [
+                ("healthy", objects.healthy),
+                ("unhealthy", objects.synced - objects.healthy),
+                ("failing", objects.total - objects.synced),
+                ("stray", reports.links.iter().map(|report| report.counts.strays).sum()),
+            ],
+            providers: providers.map(|state| (state.name.as_str(), state.is_connected())).collect(),
+        });
+    }
+}

@@ -1,0 +1,197 @@
+//! The flags that `export` and `bind` share, and the Secret and Binding that they describe.
+
+use anyhow::{Result, bail};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bindery_api::{
+    BindingSpec,
+    binding::{BoundResource, DeletionPolicy, Direction, Heartbeat, KubeconfigSecretRef, SchemaPolicy},
+    markers::CLUSTER_ID,
+};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use serde_json::{Value, json};
+
+use self::claim::Claim;
+use super::{
+    manifest,
+    target::{namespace_name, object_name},
+};
+use crate::{
+    cluster::{ListQuery, Session, discovery},
+    object::{Kind, Object, Place},
+};
+
+mod claim;
+
+#[derive(clap::Args)]
+pub struct BindingFlags {
+    /// The name of the Binding and of its Secret
+    #[arg(value_parser = object_name)]
+    pub name: String,
+    /// A CRD of the provider, as plural.group; repeatable
+    #[arg(short, long, required = true, value_name = "RESOURCE", value_delimiter = ',')]
+    resource: Vec<String>,
+    /// Bring down secrets/NAME, secrets/LABEL=VALUE or 'secrets/{JSONPATH}SUFFIX', or configmaps; repeatable
+    #[arg(long, value_name = "CLAIM", value_parser = Claim::parse)]
+    from_provider: Vec<Claim>,
+    /// Send up Secrets or ConfigMaps, written as for --from-provider; repeatable
+    #[arg(long, value_name = "CLAIM", value_parser = Claim::parse)]
+    to_provider: Vec<Claim>,
+    /// Use the CRDs that the consumer already has, and do not read the provider's
+    #[arg(long)]
+    external_schema: bool,
+    /// What becomes of copies at unbind, and of strays [default: Protect]
+    #[arg(long, value_name = "POLICY", value_parser = deletion_policy())]
+    deletion_policy: Option<DeletionPolicy>,
+    /// Keep a Lease in this namespace of the provider, for the command consumers
+    #[arg(long, value_name = "NAMESPACE", value_parser = namespace_name)]
+    heartbeat: Option<String>,
+    /// A label for the Binding, such as that of its shard; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
+    /// Accept a kubeconfig that skips TLS verification. The controller needs the same flag
+    #[arg(long)]
+    pub allow_insecure_tls: bool,
+}
+
+pub fn deletion_policy() -> impl TypedValueParser<Value = DeletionPolicy> {
+    PossibleValuesParser::new(["Protect", "Delete", "Orphan"]).try_map(|name| name.parse::<DeletionPolicy>())
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) =
+        text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write a label as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+impl BindingFlags {
+    fn resources(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self.resource.iter().map(String::as_str).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    pub fn spec(&self) -> BindingSpec {
+        let resources = self.resources();
+        let schema = if self.external_schema { SchemaPolicy::External } else { SchemaPolicy::Follow };
+        let down = self.from_provider.iter().map(|claim| claim.spec(Direction::FromProvider, &resources));
+        let up = self.to_provider.iter().map(|claim| claim.spec(Direction::ToProvider, &resources));
+        let mut spec = BindingSpec::default();
+        spec.kubeconfig_secret_ref =
+            Some(KubeconfigSecretRef { name: self.name.clone(), key: None, context: None });
+        spec.resources = resources
+            .iter()
+            .map(|name| BoundResource { name: (*name).to_owned(), version: None, schema })
+            .collect();
+        spec.permission_claims = down.chain(up).collect();
+        spec.deletion_policy = self.deletion_policy.unwrap_or_default();
+        spec.heartbeat = self.heartbeat.clone().map(|namespace| Heartbeat { namespace });
+        spec
+    }
+
+    /// The Secret and the Binding, in the order to apply them. `namespace` may be empty.
+    pub fn bundle(
+        &self,
+        namespace: &str,
+        spec: &BindingSpec,
+        kubeconfig: &str,
+        id: Option<&str>,
+    ) -> Vec<Value> {
+        let place = Place::new(namespace, &self.name);
+        let mut secret = json!({ "data": { "kubeconfig": STANDARD.encode(kubeconfig) } });
+        if let Some(id) = id {
+            secret["metadata"]["annotations"][CLUSTER_ID] = json!(id);
+        }
+        // A default that is spelt out would undo the user's edit of that field at the next apply.
+        let (mut binding, defaults) = (json!({ "spec": spec }), json!(BindingSpec::default()));
+        if let Some(fields) = binding["spec"].as_object_mut() {
+            fields.retain(|key, value| defaults.get(key) != Some(&*value));
+        }
+        if let Some(policy) = self.deletion_policy {
+            binding["spec"]["deletionPolicy"] = json!(policy);
+        }
+        for (key, value) in &self.label {
+            binding["metadata"]["labels"][key.as_str()] = json!(value);
+        }
+        vec![
+            manifest::new("v1", "Secret", &place, secret),
+            manifest::new("bindery.dev/v1alpha1", "Binding", &place, binding),
+        ]
+    }
+
+    /// The kinds of the resources. A name that the provider does not know is an error.
+    pub async fn kinds(&self, provider: &Session) -> Result<Vec<Kind>> {
+        let mut kinds = Vec::new();
+        for name in self.resources() {
+            let Some(kind) = self.kind(provider, name).await? else {
+                bail!("the provider has no CRD {name}; {}", suggestion(name, &offered(provider, name).await));
+            };
+            kinds.push(kind);
+        }
+        Ok(kinds)
+    }
+
+    async fn kind(&self, provider: &Session, name: &str) -> Result<Option<Kind>> {
+        if !name.split_once('.').is_some_and(|(_, group)| crate::object::may_be_custom(group)) {
+            return Ok(None);
+        }
+        let served = discovery::resource(provider, name).await?;
+        if self.external_schema || served.is_none() {
+            return Ok(served);
+        }
+        match provider.get_meta(&Kind::of::<CustomResourceDefinition>(), &Place::global(name)).await {
+            Ok(crd) => Ok(served.filter(|_| crd.is_some())),
+            Err(error) if error.is_forbidden() => {
+                bail!("{error}, or install the CRD yourself and pass --external-schema")
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+/// The provider's CRDs. Narrow credentials can still see those in the group of `name`.
+async fn offered(provider: &Session, name: &str) -> Vec<String> {
+    let query = ListQuery::new(&Kind::of::<CustomResourceDefinition>(), "").metadata();
+    if let Ok(crds) = provider.list_all::<Object>(&query).await {
+        return crds.into_iter().map(|crd| crd.metadata.name).collect();
+    }
+    let group = name.split_once('.').map_or("", |(_, group)| group);
+    let seen = parking_lot::Mutex::new(Vec::new());
+    let note = |kind: &Kind| {
+        seen.lock().push(kind.resource());
+        false
+    };
+    if crate::object::may_be_custom(group) {
+        let _ = discovery::find(provider, group, note).await;
+    }
+    seen.into_inner()
+}
+
+fn suggestion(name: &str, offered: &[String]) -> String {
+    let offered: Vec<&str> = offered.iter().map(String::as_str).collect();
+    let name = name.to_lowercase();
+    let alike = similar::get_close_matches(name.as_str(), &offered, 1, 0.8).into_iter();
+    let mut candidates = alike.chain(offered.iter().copied().filter(|other| other.starts_with(&name)));
+    match candidates.next() {
+        Some(other) => format!("did you mean {other}?"),
+        None => "write it as <plural>.<group>, as `kubectl get crd` lists it".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::suggestion;
+
+    #[test]
+    fn a_misspelt_resource_gets_the_nearest_name() {
+        let offered = ["buckets.storage.example.com".to_owned(), "databases.example.com".to_owned()];
+        for (name, advice) in [
+            ("database.example.com", "mean databases.example.com?"),
+            ("Bucket", "mean buckets.storage.example.com?"),
+            ("deployments.apps", "<plural>.<group>"),
+        ] {
+            assert!(suggestion(name, &offered).contains(advice), "{name}");
+        }
+    }
+}

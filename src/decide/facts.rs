@@ -1,0 +1,105 @@
+//! A copy, reduced to what the planner needs. No copy is written or deleted but by its [`Ownership`].
+
+use std::sync::Arc;
+
+use bindery_api::{
+    binding::DeletionPolicy,
+    markers::{self, CopyMarker},
+};
+
+use super::{health::Health, status::StatusDigest};
+use crate::object::{Meta, Problem, Version, tidy};
+
+/// What is known of the place where a copy belongs.
+#[derive(Clone, Debug, Default)]
+pub enum Observation {
+    #[default]
+    Unread,
+    /// Not read, and probably empty. It allows an atomic create, and nothing else.
+    Presumed,
+    /// It could not be read or written.
+    Unknown(Problem),
+    Absent,
+    Present(Facts),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts about a copy")]
+pub struct Facts {
+    pub version: Version,
+    pub ownership: Ownership,
+    pub digest: Box<str>,
+    /// Our entry in its `managedFields`.
+    pub fields: Arc<str>,
+    pub deleting: bool,
+    pub policy: Option<DeletionPolicy>,
+    pub older_than_binding: bool,
+    /// It has the label that a release leaves.
+    pub was_released: bool,
+    /// It was imported from a cluster that this provider has replaced.
+    pub inherited: bool,
+    pub status: StatusDigest,
+    pub health: Health,
+}
+
+/// Whose an object is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Ownership {
+    Ours,
+    /// A copy of the same source that has no owner.
+    Released,
+    /// It is no copy of this source, and may be taken: it asks for that, or is a namespace that we created.
+    Offered,
+    Unmarked,
+    /// A Binding of this consumer has it. That may be our own Binding.
+    Rival {
+        binding: Box<str>,
+        same_source: bool,
+    },
+    /// Anything else, described.
+    Foreign(Box<str>),
+}
+
+impl Ownership {
+    /// Whether no setting is needed to write it.
+    pub fn may_be_written(&self) -> bool {
+        matches!(self, Self::Ours | Self::Released | Self::Offered)
+    }
+
+    pub fn of(object: &Meta, owner_label: &str, expected: &CopyMarker) -> Self {
+        let label = object.label(markers::OWNER);
+        let annotation = object.annotation(markers::COPY);
+        let Some(marker) = annotation.and_then(CopyMarker::parse) else {
+            return match (label.filter(|label| *label != owner_label), annotation) {
+                (None, None) => Self::Unmarked,
+                _ => Self::Foreign("carries another owner's markers".into()),
+            };
+        };
+        let foreign = |text: String| Self::Foreign(tidy(&text, 400).into());
+        let source = || String::from(marker.source.clone());
+        match label {
+            Some(label) if label == owner_label && marker.same_copy(expected) => Self::Ours,
+            None if marker.same_copy(expected) => Self::Released,
+            _ if marker.copy != expected.copy => foreign("has only inherited the markers of a copy".into()),
+            _ if marker.consumer != expected.consumer => {
+                foreign(format!("belongs to consumer {}", marker.consumer))
+            }
+            None => foreign(match &marker.provider {
+                Some(provider) => format!("is a released import from cluster {provider}"),
+                None => format!("is a released copy of {}", source()),
+            }),
+            Some(_) => Self::Rival {
+                binding: tidy(&marker.binding, 320).into(),
+                same_source: marker.same_copy(expected),
+            },
+        }
+    }
+}
+
+impl Facts {
+    /// Whether nothing that we apply or decide by differs from an earlier state.
+    pub fn differs_only_in_status(&self, earlier: &Self) -> bool {
+        (&self.version.uid, &self.ownership, &self.digest, &self.fields, self.deleting)
+            == (&earlier.version.uid, &earlier.ownership, &earlier.digest, &earlier.fields, earlier.deleting)
+    }
+}

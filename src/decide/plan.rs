@@ -1,0 +1,271 @@
+//! The planner: observations in, actions out. It has no client and no clock.
+//!
+//! A plan goes as far as its observations carry. The replies to its actions are new observations, and
+//! planning goes on until there is nothing left to do.
+
+#[cfg(test)]
+mod tests;
+
+use bindery_api::{Reason, binding::DeletionPolicy, markers::DELETION_POLICY};
+
+use super::{
+    desired::{BoundObject, Desired, Intent, Wanted},
+    drift,
+    facts::{Facts, Observation, Ownership},
+    health::Health,
+    removal::{Case, Cause, Deletion, Evidence, Removal, decide},
+};
+use crate::object::{Holds, Problem};
+
+/// All that a plan rests on.
+#[expect(clippy::struct_excessive_bools, reason = "independent observations")]
+pub struct Situation<'a> {
+    pub desired: &'a Desired,
+    pub copy: &'a Observation,
+    /// Whether the copy's body is at hand, and not only its facts.
+    pub copy_in_hand: bool,
+    /// The copy is as our own write has just left it. Applying again would get the same answer, whatever the
+    /// server has made of the fields.
+    pub just_written: bool,
+    /// Why the last write of the copy failed.
+    pub refusal: Option<&'a Problem>,
+    /// That write was refused as invalid, as a change to an immutable field is.
+    pub refused_as_invalid: bool,
+    /// Why a claimed object that the source refers to cannot cross.
+    pub blocked: Option<Problem>,
+    /// What the source makes of an object that is not ours, in the copy's place.
+    pub conflict: Option<Verdict>,
+    /// What the reads before a removal have shown.
+    pub evidence: Option<&'a Evidence>,
+    pub deletion_policy: DeletionPolicy,
+    pub holds: Holds,
+    /// This very manifest was created before.
+    pub ran_before: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    ReadSource,
+    ReadCopy,
+    /// Ask the source why the copy is not wanted.
+    FindCause,
+    /// Gather evidence, by live reads.
+    Verify(Cause),
+    /// Give the bound object its finalizer and marks.
+    Place,
+    Create,
+    Update,
+    CopyStatus {
+        copy_is_current: bool,
+    },
+    Annotate(Option<Problem>),
+    Delete(Deletion),
+    /// Delete the copy, so that it can be created again.
+    Replace(Deletion),
+    Release {
+        orphaned: bool,
+    },
+    /// Take the marks of its release from a copy that has an owner again.
+    ForgetRelease,
+    /// Record that a copy may be left behind with its owner label.
+    NoteUnreached,
+    /// Take our marks from the bound object.
+    LetGo,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Verdict {
+    #[default]
+    Unjudged,
+    Synced(Health),
+    Trouble(Problem),
+    /// The copy is to be removed, but not yet.
+    Pending(Problem),
+    /// Another claim has the object. This names its Binding.
+    Clash(Box<str>),
+    Stray,
+    Spared,
+    /// There is nothing to remember.
+    Gone,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Plan {
+    Do(Vec<Action>),
+    Done(Verdict),
+}
+
+impl From<Action> for Plan {
+    fn from(action: Action) -> Self {
+        Self::Do(vec![action])
+    }
+}
+
+pub fn plan(situation: &Situation<'_>) -> Plan {
+    let bound = situation.desired.bound.as_ref();
+    let unplaced = bound.is_some_and(|bound| !bound.placed);
+    let plan = match &situation.desired.intent {
+        Intent::Unread | Intent::Keep(_) if unplaced => Action::Place.into(),
+        Intent::PlaceOn(_) => Action::Place.into(),
+        Intent::Unread => Action::ReadSource.into(),
+        Intent::Keep(wanted) => keep(situation, wanted),
+        Intent::Remove(_) | Intent::Unwanted | Intent::Spare => remove(situation),
+        Intent::Hold(problem) => return hold(bound, problem),
+        Intent::Clash(binding) => Plan::Done(Verdict::Clash(binding.as_str().into())),
+        Intent::Ignore => Plan::Done(Verdict::Gone),
+    };
+    annotated(plan, bound)
+}
+
+/// The plan for an object whose copy must not be touched, or has nowhere to go.
+pub fn hold(bound: Option<&BoundObject>, problem: &Problem) -> Plan {
+    annotated(out_of_reach(bound, problem, bound.is_some_and(|bound| bound.deleting)), bound)
+}
+
+fn annotated(plan: Plan, bound: Option<&BoundObject>) -> Plan {
+    match (&plan, bound) {
+        (Plan::Done(verdict), Some(bound)) => annotation(bound, verdict).map_or(plan, Plan::from),
+        _ => plan,
+    }
+}
+
+fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
+    let trouble = |problem: &Problem| Plan::Done(Verdict::Trouble(problem.clone()));
+    let ran = wanted.once && situation.ran_before;
+    let facts = match (situation.copy, situation.refusal) {
+        (Observation::Present(facts), _) => facts,
+        (Observation::Unknown(problem), _) | (_, Some(problem)) => return trouble(problem),
+        (Observation::Absent, None) if ran => return Plan::Done(Verdict::Synced(Health::Ready)),
+        (Observation::Absent, None) => return Action::Create.into(),
+        // Claimed objects go up before the copy, and only if that is about to be ours.
+        (Observation::Presumed, None) if wanted.references.is_empty() && !ran => {
+            return Action::Create.into();
+        }
+        (Observation::Presumed | Observation::Unread, None) => return Action::ReadCopy.into(),
+    };
+    if let Some(verdict) = &situation.conflict {
+        return Plan::Done(verdict.clone());
+    }
+    let ours = facts.ownership == Ownership::Ours;
+    let undrifted = || situation.just_written || drift::covers(&facts.fields, &wanted.object);
+    let current = ours && *facts.digest == wanted.digest && !facts.inherited && undrifted();
+    let mut refusal = situation.refusal.cloned();
+    match &refusal {
+        _ if facts.deleting => {}
+        None if !current => return Action::Update.into(),
+        None if facts.was_released => return Action::ForgetRelease.into(),
+        Some(problem) if wanted.force && ours && situation.refused_as_invalid => {
+            match replace(situation, wanted, facts) {
+                Ok(action) => return action.into(),
+                Err(why) => refusal = Some(problem.clone().advising(&format!("it is not replaced, {why}"))),
+            }
+        }
+        _ => {}
+    }
+    let status = situation.desired.bound.as_ref().and_then(|bound| bound.status);
+    if ours && status.is_some_and(|status| status.digest != facts.status.translated(current)) {
+        let status = Action::CopyStatus { copy_is_current: current };
+        return if situation.copy_in_hand { status } else { Action::ReadCopy }.into();
+    }
+    match refusal.as_ref().or(situation.blocked.as_ref()).or(wanted.warning.as_ref()) {
+        Some(problem) => trouble(problem),
+        None if facts.deleting && !(current && wanted.once) => trouble(&Problem::new(
+            Reason::Progressing,
+            "its copy is being deleted, and will then be created again",
+        )),
+        None => Plan::Done(Verdict::Synced(facts.health.clone())),
+    }
+}
+
+fn case<'a>(situation: &Situation<'_>, facts: &'a Facts, cause: Cause) -> Case<'a> {
+    Case {
+        cause,
+        policy: situation.deletion_policy,
+        annotations: [situation.desired.annotation, facts.policy],
+        holds: situation.holds,
+        older_than_binding: facts.older_than_binding,
+        uid: &facts.version.uid,
+        resource_version: &facts.version.resource_version,
+    }
+}
+
+/// The next step toward a new copy in place of one that the server refuses to update, or why there is none.
+fn replace(situation: &Situation<'_>, wanted: &Wanted, facts: &Facts) -> Result<Action, String> {
+    if *facts.digest == wanted.digest {
+        return Err("because its source has not changed: somebody has changed the copy".into());
+    }
+    let mut case = case(situation, facts, Cause::Replaced);
+    // A `Delete` that we applied, and that the source has dropped, goes with the very update that is refused.
+    if facts.policy == Some(DeletionPolicy::Delete) && facts.fields.contains(DELETION_POLICY) {
+        case.annotations = [situation.desired.annotation, None];
+    }
+    match decide(&case, situation.evidence) {
+        Removal::Verify if situation.copy_in_hand => Ok(Action::Verify(Cause::Replaced)),
+        Removal::Verify => Ok(Action::ReadCopy),
+        Removal::Delete(deletion) => Ok(Action::Replace(deletion)),
+        Removal::Keep(why) => Err(format!("because {why}")),
+        Removal::Wait(until) => Err(format!("until {until}")),
+        Removal::Release { .. } | Removal::Report => Err("because it must be kept".into()),
+    }
+}
+
+fn remove(situation: &Situation<'_>) -> Plan {
+    let bound = situation.desired.bound.as_ref();
+    let let_go = |verdict| {
+        if bound.is_some_and(|bound| bound.marked) { Action::LetGo.into() } else { Plan::Done(verdict) }
+    };
+    let facts = match (situation.copy, situation.refusal) {
+        (Observation::Unknown(problem), _) | (_, Some(problem)) => {
+            return out_of_reach(bound, problem, true);
+        }
+        (Observation::Unread | Observation::Presumed, None) => return Action::ReadCopy.into(),
+        (Observation::Present(facts), None) if facts.ownership == Ownership::Ours => facts,
+        (Observation::Present(_) | Observation::Absent, None) => return let_go(Verdict::Gone),
+    };
+    let cause = match situation.desired.intent {
+        Intent::Remove(cause) => cause,
+        Intent::Unwanted if situation.copy_in_hand => return Action::FindCause.into(),
+        Intent::Unwanted => return Action::ReadCopy.into(),
+        _ => return Plan::Done(Verdict::Spared),
+    };
+    match decide(&case(situation, facts, cause), situation.evidence) {
+        Removal::Verify | Removal::Delete(_) if facts.deleting => {
+            Plan::Done(Verdict::Synced(Health::terminating("its copy's finalizers are at work")))
+        }
+        Removal::Verify => Action::Verify(cause).into(),
+        Removal::Delete(deletion) => Action::Delete(deletion).into(),
+        Removal::Release { orphaned } => Action::Release { orphaned }.into(),
+        Removal::Report => let_go(Verdict::Stray),
+        Removal::Keep(_) => Plan::Done(Verdict::Spared),
+        Removal::Wait(until) => {
+            Plan::Done(Verdict::Pending(Problem::new(Reason::Progressing, format!("waits until {until}"))))
+        }
+    }
+}
+
+/// Nothing can be done about the copy. Only `Orphan` ends that.
+fn out_of_reach(bound: Option<&BoundObject>, problem: &Problem, leaving: bool) -> Plan {
+    match bound {
+        Some(bound) if bound.orphaned && bound.marked => Plan::Do(vec![Action::NoteUnreached, Action::LetGo]),
+        Some(bound) if bound.orphaned => Plan::Done(Verdict::Gone),
+        Some(bound) if leaving && bound.marked => {
+            let advice =
+                format!("to let go and leave the copy, annotate the object {DELETION_POLICY}: Orphan");
+            Plan::Done(Verdict::Trouble(problem.clone().advising(&advice)))
+        }
+        _ => Plan::Done(Verdict::Trouble(problem.clone())),
+    }
+}
+
+/// An outage is the Binding's news, and would cost a write for each object. A stuck deletion is the object's.
+fn annotation(bound: &BoundObject, verdict: &Verdict) -> Option<Action> {
+    let wanted = match verdict {
+        Verdict::Trouble(problem) if problem.reason == Reason::Progressing => return None,
+        Verdict::Trouble(problem) if problem.is_outage() && !bound.deleting => return None,
+        Verdict::Trouble(problem) => Some(problem),
+        Verdict::Synced(_) => None,
+        _ => return None,
+    };
+    let differs = bound.problem != wanted.map(Problem::to_string);
+    (bound.annotates && differs).then(|| Action::Annotate(wanted.cloned()))
+}

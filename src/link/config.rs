@@ -1,0 +1,146 @@
+//! What an owner tells its links.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use async_trait::async_trait;
+use bindery_api::{
+    Binding, ConditionType, Reason,
+    binding::{ConflictPolicy, DeletionPolicy, Mapping},
+    markers::{CopyMarker, Owner},
+};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{group::Group, provider::ProviderState, synced_type::SyncedType, writer::Writer};
+use crate::{
+    cluster::{Connection, Connector, Error, Session, Triggers},
+    decide::{End, Key, Sources, TypeId},
+    object::{Kind, Meta, Place, Problem},
+};
+
+/// Makes a fresh client for a provider.
+#[async_trait]
+pub trait Dialer: Send + Sync {
+    async fn dial(&self, provider: &ProviderState) -> Result<Connection, Problem>;
+}
+
+#[async_trait]
+impl Dialer for Connector {
+    async fn dial(&self, provider: &ProviderState) -> Result<Connection, Problem> {
+        self.connect(&provider.secret, provider.declared.as_deref()).await
+    }
+}
+
+/// What all links of an owner work by.
+pub struct Config {
+    pub owner: Owner,
+    /// The owner's label, which is dear to compute.
+    pub label: String,
+    /// Unset if the owner is not a Binding.
+    pub binding: Option<BindingState>,
+    pub deletion_policy: DeletionPolicy,
+    pub conflict_policy: ConflictPolicy,
+    pub mapping: Mapping,
+    pub dialer: Arc<dyn Dialer>,
+    pub writer: Arc<dyn Writer>,
+    pub group: Arc<Group>,
+    /// The ID of the cluster that we run in, if that must not be a provider.
+    pub off_limits: Option<String>,
+    /// The consumer, as the controller itself.
+    pub home: Session,
+    /// The consumer, as the owner.
+    pub account: Session,
+    /// Namespaces that are being deleted, or are gone. Their RoleBindings go first.
+    pub closing: BTreeSet<String>,
+    pub unbinding: bool,
+    /// Unset where nothing follows the consumer's changes.
+    pub triggers: Option<Triggers>,
+}
+
+impl Config {
+    /// Whether the controller's own identity serves in a namespace. Sources then want nothing copied from it.
+    pub fn tears_down(&self, namespace: &str) -> bool {
+        self.unbinding || self.closing.contains(namespace)
+    }
+
+    pub fn consumer(&self, namespace: &str) -> &Session {
+        if self.tears_down(namespace) { &self.home } else { &self.account }
+    }
+
+    pub fn provider_namespace(&self, id: &TypeId, namespace: &str) -> String {
+        if id.sources == Sources::Rendered || namespace.is_empty() {
+            namespace.to_owned()
+        } else {
+            self.mapping.map_namespace(&self.owner.consumer, namespace)
+        }
+    }
+
+    /// The marker that the copy of `place` has if it is ours. It also says where source and copy are.
+    pub fn marker(&self, synced: &SyncedType, provider: &str, place: &Place) -> CopyMarker {
+        let (rendered, down) = (synced.id.sources == Sources::Rendered, synced.id.is_in_consumer(End::Copy));
+        let far = if rendered { place.clone() } else { place.mapped(&self.mapping, &self.owner.consumer) };
+        let (near, far) = (synced.kind.address(place), synced.kind.address(&far));
+        let (source, copy) = if down { (far, near) } else { (near, far) };
+        CopyMarker {
+            consumer: self.owner.consumer.clone(),
+            binding: self.owner.binding(),
+            provider: down.then(|| provider.to_owned()),
+            manifest: rendered,
+            source,
+            copy,
+        }
+    }
+
+    /// The keys that an object is the source of. Several namespaces may copy from one of the provider's.
+    pub fn keys_of_source(&self, synced: &SyncedType, source: &Meta) -> Vec<Key> {
+        let id = &synced.id;
+        if id.is_in_consumer(End::Source) {
+            return synced.reaches(&source.namespace).then(|| id.key(source.place())).into_iter().collect();
+        }
+        let near =
+            synced.namespaces.iter().filter(|near| self.provider_namespace(id, near) == source.namespace);
+        near.map(|near| id.key(Place::new(near, &source.name))).collect()
+    }
+}
+
+/// Which Binding, and which of its specs, a configuration was made from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BindingState {
+    pub uid: String,
+    pub generation: Option<i64>,
+    pub created: Option<Timestamp>,
+}
+
+impl BindingState {
+    pub fn of(binding: &Binding) -> Self {
+        let meta = &binding.metadata;
+        Self {
+            uid: meta.uid.clone().unwrap_or_default(),
+            generation: meta.generation,
+            created: meta.creation_timestamp.as_ref().map(|created| created.0),
+        }
+    }
+
+    /// Whether a live read still shows this spec.
+    pub async fn is_current(&self, home: &Session, owner: &Owner) -> Result<bool, Error> {
+        let live = home.get_meta(&Kind::of::<Binding>(), &Place::new(&owner.namespace, &owner.name)).await?;
+        Ok(live.is_some_and(|live| live.uid == self.uid && live.generation == self.generation))
+    }
+}
+
+/// Whether all of a Binding's providers are known, and none is the cluster with this ID.
+pub fn lacks_cluster(binding: &Binding, id: &str) -> bool {
+    let current = binding
+        .status
+        .as_ref()
+        .filter(|status| Some(status.observed_generation) == binding.metadata.generation);
+    current.is_some_and(|status| {
+        let selects_none = status
+            .condition(ConditionType::Connected)
+            .is_some_and(|connected| connected.reason == Reason::NoProviders.to_string());
+        (selects_none || !status.providers.is_empty())
+            && status.providers.iter().all(|provider| {
+                provider.cluster_id.as_ref().is_some_and(|known| known != id)
+                    && provider.former_ids.iter().all(|former| former != id)
+            })
+    })
+}

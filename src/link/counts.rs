@@ -1,0 +1,101 @@
+//! A ledger, summed up.
+
+use bindery_api::Reason;
+
+use super::ledger::Ledger;
+use crate::{
+    decide::{Health, Key, Verdict},
+    object::Problem,
+};
+
+/// How many of each sort of trouble are named. Status must stay small.
+pub const LISTED: usize = 20;
+
+/// The lists hold the first few, in the order of their keys.
+#[derive(Debug, Default)]
+pub struct Counts {
+    pub total: i64,
+    pub synced: i64,
+    pub healthy: i64,
+    pub troubled: i64,
+    pub problems: Vec<(Key, Problem)>,
+    /// The first object that only has to wait.
+    pub waiting: Option<(Key, Problem)>,
+    /// How many copies wait to be removed.
+    pub pending: i64,
+    /// The first of them, and what it waits for.
+    pub first_pending: Option<(Key, Problem)>,
+    /// The first copy that cannot be pruned or unbound, and why.
+    pub unremovable: Option<(Key, Problem)>,
+    pub failed: Option<(Key, String)>,
+    pub progressing: Option<(Key, String)>,
+    pub clashes: Vec<(Key, String)>,
+    pub strays: i64,
+    pub first_stray: Option<Key>,
+    /// Whether a key has no verdict yet.
+    pub unjudged: bool,
+    /// Bound objects that are, or are about to be, on this link.
+    pub placed: i64,
+    /// Keys that something is still to be done about, before the link can go.
+    pub unfinished: i64,
+    pub queue_depth: usize,
+}
+
+impl Counts {
+    pub(super) fn of(ledger: &Ledger) -> Self {
+        let mut counts = Self { queue_depth: ledger.queue_depth(), ..Self::default() };
+        for (key, entry) in ledger.entries() {
+            counts.unfinished += i64::from(!entry.lingers());
+            counts.placed += i64::from(key.type_id.placed && !entry.lingers());
+            counts.count(key, &entry.verdict);
+            if let (Verdict::Trouble(problem), true) = (&entry.verdict, entry.removing) {
+                counts.unremovable.get_or_insert_with(|| (key.clone(), problem.clone()));
+            }
+        }
+        counts
+    }
+
+    pub fn count(&mut self, key: &Key, verdict: &Verdict) {
+        match verdict {
+            Verdict::Synced(health) => {
+                self.total += 1;
+                self.synced += 1;
+                match health {
+                    Health::Ready => self.healthy += 1,
+                    Health::Progressing(why) => {
+                        _ = self.progressing.get_or_insert_with(|| (key.clone(), why.to_string()));
+                    }
+                    Health::Failed(why) => {
+                        _ = self.failed.get_or_insert_with(|| (key.clone(), why.to_string()));
+                    }
+                }
+            }
+            Verdict::Trouble(problem) if problem.reason == Reason::Progressing => {
+                self.total += 1;
+                self.waiting.get_or_insert_with(|| (key.clone(), problem.clone()));
+            }
+            Verdict::Trouble(problem) => {
+                self.total += 1;
+                self.troubled += 1;
+                list(&mut self.problems, || (key.clone(), problem.clone()));
+            }
+            Verdict::Pending(until) => {
+                self.pending += 1;
+                self.first_pending.get_or_insert_with(|| (key.clone(), until.clone()));
+            }
+            Verdict::Clash(binding) => list(&mut self.clashes, || (key.clone(), binding.to_string())),
+            Verdict::Stray => {
+                self.strays += 1;
+                self.first_stray.get_or_insert_with(|| key.clone());
+            }
+            Verdict::Unjudged => self.unjudged = true,
+            Verdict::Spared | Verdict::Gone => {}
+        }
+    }
+}
+
+fn list<T>(first: &mut Vec<T>, item: impl FnOnce() -> T) {
+    if first.len() < LISTED {
+        first.push(item());
+    }
+}

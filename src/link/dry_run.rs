@@ -1,0 +1,191 @@
+//! The writer of `diff`, `unbind` and `prune`. It notes each write, and answers as the server would have. The only
+//! writes that it makes are the removals that a person has confirmed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use bindery_api::markers;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+
+use super::writer::{Effect, Live, Request, Write, Writer, Written};
+use crate::{
+    cluster::Error,
+    decide::{drift, removal::Cause},
+    object::{Kind, Meta, Object, Place},
+};
+
+/// A write that a sweep would make.
+#[derive(Clone, Debug)]
+pub struct PlannedWrite {
+    pub provider: String,
+    pub kind: Kind,
+    pub place: Place,
+    pub in_consumer: bool,
+    pub effect: Effect,
+    /// Both are cut down to our fields, and are not masked.
+    pub before: Option<Map<String, Value>>,
+    pub after: Option<Map<String, Value>>,
+    pub confidential: bool,
+    /// For a delete or a release: why, and the UID of the copy.
+    pub removal: Option<(Cause, String)>,
+}
+
+impl PlannedWrite {
+    /// A write in the consumer, with no content to show.
+    pub fn local(effect: Effect, kind: Kind, place: Place) -> Self {
+        let (provider, before, after, removal) = Default::default();
+        Self { provider, kind, place, in_consumer: true, effect, before, after, confidential: false, removal }
+    }
+}
+
+#[derive(Default)]
+pub struct DryRun(Mutex<Notes>);
+
+/// By provider, resource and place. The consumer has no name.
+type ById<T> = BTreeMap<(String, String, Place), T>;
+
+#[derive(Default)]
+struct Notes {
+    planned: ById<PlannedWrite>,
+    pretended: ById<Option<Box<Object>>>,
+    confirmed: BTreeSet<String>,
+}
+
+impl DryRun {
+    /// Forgets what was pretended, and returns the plan in a stable order. From now on, the copies with the
+    /// `confirmed` UIDs are really removed if the planner still says so, and nothing else is noted.
+    pub fn restart(&self, confirmed: BTreeSet<String>) -> Vec<PlannedWrite> {
+        let notes = std::mem::replace(&mut *self.0.lock(), Notes { confirmed, ..Notes::default() });
+        notes.planned.into_values().collect()
+    }
+}
+
+#[async_trait]
+impl Writer for DryRun {
+    async fn write(&self, write: Write<'_>) -> Result<Written, Error> {
+        let Write { session, kind, place, request, confidential, .. } = write;
+        let id = (
+            (if write.in_consumer { "" } else { write.provider }).to_owned(),
+            kind.resource(),
+            place.clone(),
+        );
+        let pretended = self.0.lock().pretended.get(&id).cloned();
+        let before = match pretended {
+            Some(object) => object,
+            None => session.get(kind, place).await?,
+        };
+        // A copy that is only presumed to be absent may be there, and then has to be read.
+        let creates = matches!(request, Request::Apply(object) if object["metadata"]["uid"].is_null());
+        if creates == before.is_some() {
+            return Ok(Written::Outdated);
+        }
+        let planned = describe(&write, before.as_deref());
+        let confirmed = |(_, uid): &(Cause, String)| self.0.lock().confirmed.contains(uid);
+        if let Some(planned) =
+            planned.clone().filter(|planned| planned.removal.as_ref().is_some_and(confirmed))
+        {
+            let written = Live.write(write).await?;
+            if matches!(written, Written::Done(_)) {
+                self.0.lock().planned.insert(id, planned);
+            }
+            return Ok(written);
+        }
+        if let Some(planned) = planned.filter(|_| self.0.lock().confirmed.is_empty()) {
+            // The first write of an object shows what changes. A refused update may turn into a replacement.
+            let (effect, mut notes) = (planned.effect, self.0.lock());
+            let first = notes.planned.entry(id.clone()).or_insert(planned);
+            if effect == Effect::Replace {
+                first.effect = effect;
+            }
+        }
+        if let (Request::Apply(object), true) = (request, write.decisive)
+            && let Some(error) =
+                session.dry_run_apply(kind, place, object).await.err().filter(Error::is_invalid)
+        {
+            return Err(error.confidential(confidential));
+        }
+        let after = pretend(request, before.unwrap_or_default());
+        self.0.lock().pretended.insert(id, after.clone());
+        Ok(Written::Done(after))
+    }
+
+    fn pretended(&self, provider: &str, kind: &Kind, place: &Place) -> Option<Written> {
+        self.0
+            .lock()
+            .pretended
+            .get(&(provider.to_owned(), kind.resource(), place.clone()))
+            .cloned()
+            .map(Written::Done)
+    }
+}
+
+/// The object after a request, as far as the planner looks at it: by its metadata.
+fn pretend(request: Request<'_>, mut object: Box<Object>) -> Option<Box<Object>> {
+    let (Request::Apply(sent) | Request::Patch(_, sent)) = request else { return None };
+    if let Some(change) = sent.get("metadata") {
+        let fields = std::mem::take(&mut object.metadata.managed_fields);
+        let mut metadata = json!(object.metadata);
+        json_patch::merge(&mut metadata, change);
+        object.metadata = Meta { managed_fields: fields, ..serde_json::from_value(metadata).ok()? };
+    }
+    if object.metadata.uid.is_empty() {
+        object.metadata.uid = "pretended".into();
+    }
+    if let Request::Apply(Value::Object(sent)) = request {
+        object.body.extend(sent.clone().into_iter().filter(|(field, _)| field != "metadata"));
+    }
+    Some(object)
+}
+
+fn describe(write: &Write<'_>, live: Option<&Object>) -> Option<PlannedWrite> {
+    let effect = write.effect?;
+    let status = |status: Option<&Value>| {
+        Some(status.map(|status| ("status".into(), status.clone())).into_iter().collect())
+    };
+    let (before, after) = match (write.request, effect) {
+        (Request::Patch(_, Value::Array(steps)), _) => {
+            (status(live?.status()), status(steps.last().and_then(|step| step.get("value"))))
+        }
+        (Request::Apply(Value::Object(sent)), _) => {
+            (live.map(|live| our_part(live, sent)), Some(bare(sent.clone())))
+        }
+        (_, Effect::Delete) => (live.map(|live| our_part(live, &Map::new())), None),
+        // Only bindery's marks change.
+        _ => (None, None),
+    };
+    Some(PlannedWrite {
+        provider: write.provider.to_owned(),
+        in_consumer: write.in_consumer,
+        before,
+        after,
+        confidential: write.confidential,
+        removal: write.cause.zip(live.map(|live| live.metadata.uid.clone())),
+        ..PlannedWrite::local(effect, write.kind.clone(), write.place.clone())
+    })
+}
+
+fn our_part(copy: &Object, wanted: &Map<String, Value>) -> Map<String, Value> {
+    let mut part = drift::owned_part(copy.metadata.applied_fields().unwrap_or("{}"), &copy.to_map(), wanted);
+    for field in ["apiVersion", "kind"] {
+        part.extend(copy.body.get(field).map(|value| (field.to_owned(), value.clone())));
+    }
+    bare(part)
+}
+
+/// Without the metadata that is the same on both sides, or is ours.
+fn bare(mut object: Map<String, Value>) -> Map<String, Value> {
+    if let Some(Value::Object(mut metadata)) = object.remove("metadata") {
+        metadata.retain(|_, marks| {
+            marks.as_object_mut().is_some_and(|marks| {
+                marks.retain(|name, _| {
+                    ![markers::OWNER, markers::COPY, markers::DIGEST, markers::DEFINED_BY]
+                        .contains(&name.as_str())
+                });
+                !marks.is_empty()
+            })
+        });
+        object.extend((!metadata.is_empty()).then(|| ("metadata".to_owned(), metadata.into())));
+    }
+    object
+}

@@ -1,0 +1,157 @@
+//! The little that the links of one owner share: each other, and what the owner stores in its status.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use bindery_api::status::{Flow, InventoryEntry};
+use futures::future::join_all;
+use tokio::sync::{Notify, watch};
+
+use super::{
+    handle::Link,
+    provider::{ProviderEvent, ProviderState},
+    recorder::Recorder,
+    state::Event,
+    synced_type::SyncedType,
+};
+use crate::{cluster::is_label_value, decide::TypeId, object::Kind};
+
+#[derive(Default)]
+pub struct Group {
+    /// In the order of the spec.
+    pub(super) links: watch::Sender<Vec<Link>>,
+    pub record: watch::Sender<Record>,
+    /// Counts the changes to providers that may send an object elsewhere.
+    pub routing: watch::Sender<u64>,
+    /// There is something new to report.
+    pub news: Notify,
+    /// A link waits for status to be stored, or has become settled or unsettled.
+    pub urgent_news: Notify,
+    /// Held while a link takes an ID, so that no two take the same.
+    pub(super) pinning: tokio::sync::Mutex<()>,
+    /// Unset if the owner stores no status and records no Events.
+    pub recorder: Option<Recorder>,
+}
+
+#[derive(Default)]
+pub struct Record {
+    pub inventory: Vec<InventoryEntry>,
+    /// The IDs of clusters that have no link, and where orphans were let go without being reached.
+    pub orphaned_on: BTreeSet<String>,
+    pub unbound: Unbound,
+    /// How many times links have asked for status to be stored, and how many of those it has been.
+    pub asked: u64,
+    pub stored: u64,
+}
+
+/// What unbinding has done since that was last announced.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Unbound {
+    pub released: usize,
+    pub deleted: usize,
+    /// The kubeconfig Secrets of the providers whose copies were released.
+    pub secrets: BTreeSet<String>,
+}
+
+impl Group {
+    pub fn new(
+        inventory: Vec<InventoryEntry>,
+        orphaned_on: BTreeSet<String>,
+        recorder: Option<Recorder>,
+    ) -> Arc<Self> {
+        let record = watch::Sender::new(Record { inventory, orphaned_on, ..Record::default() });
+        Arc::new(Self { record, recorder, ..Self::default() })
+    }
+
+    pub fn links(&self) -> Vec<Link> {
+        self.links.borrow().clone()
+    }
+
+    pub fn providers(&self) -> Vec<Arc<ProviderState>> {
+        self.links().iter().map(Link::provider).collect()
+    }
+
+    /// Returns when every link's state shows the event.
+    pub async fn tell_all(&self, event: impl Fn() -> Event) {
+        join_all(self.links().iter().map(|link| link.ask(event()))).await;
+    }
+
+    pub fn reroute(&self) {
+        self.routing.send_modify(|changes| *changes += 1);
+    }
+
+    pub fn inventory(&self) -> Vec<InventoryEntry> {
+        self.record.borrow().inventory.clone()
+    }
+
+    pub fn inventory_of(&self, flow: Flow) -> Vec<InventoryEntry> {
+        self.record.borrow().inventory.iter().filter(|entry| entry.flow == flow).cloned().collect()
+    }
+
+    /// A type that admits `admitted`, and also looks wherever the inventory says that copies may be.
+    pub fn synced_type(&self, id: Arc<TypeId>, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
+        let record = self.record.borrow();
+        let recorded =
+            record.inventory.iter().filter(|entry| entry.flow == id.flow && entry.resource() == id.resource);
+        let recorded = recorded.flat_map(|entry| &entry.namespaces).cloned().collect();
+        SyncedType::new(id, kind, admitted, recorded)
+    }
+
+    /// Adds types to the inventory.
+    pub(super) fn add(&self, types: &[Arc<SyncedType>]) {
+        self.record.send_modify(|Record { inventory, .. }| {
+            for mut entry in
+                types.iter().filter(|synced| !synced.retiring).map(|synced| synced.inventory_entry())
+            {
+                match inventory.iter_mut().find(|known| known.same_type(&entry)) {
+                    Some(known) => {
+                        entry.namespaces.append(&mut known.namespaces);
+                        *known = entry;
+                    }
+                    None => inventory.push(entry),
+                }
+            }
+            inventory.sort_by_key(|entry| (entry.flow, entry.resource()));
+        });
+    }
+
+    /// Returns once the inventory and the providers, as they are now, would survive a crash.
+    pub(super) async fn persist(&self) {
+        if self.recorder.is_none() {
+            return;
+        }
+        let mut ticket = 0;
+        self.record.send_modify(|record| {
+            record.asked += 1;
+            ticket = record.asked;
+        });
+        self.urgent_news.notify_one();
+        _ = self.record.subscribe().wait_for(|record| record.stored >= ticket).await;
+    }
+
+    /// Ends a link. Its note of unreached orphans stays, in case its cluster gets a link again.
+    pub(super) fn remove(&self, link: &Link) {
+        self.links.send_modify(|links| links.retain(|other| other != link));
+        link.life.cancel();
+        self.keep_orphan_note(&link.provider());
+    }
+
+    pub(super) fn keep_orphan_note(&self, provider: &ProviderState) {
+        provider.id.iter().filter(|_| provider.unreached_orphans).for_each(|id| self.note_unlinked(id));
+    }
+
+    fn note_unlinked(&self, id: &str) {
+        const MOST: usize = 100;
+        self.record.send_if_modified(|record| {
+            is_label_value(id) && record.orphaned_on.len() < MOST && record.orphaned_on.insert(id.to_owned())
+        });
+    }
+
+    /// Records that an orphan is let go although its copy on this cluster could not be reached.
+    pub async fn note_unreached(&self, id: &str) {
+        match self.links().iter().find(|link| link.provider().id.as_deref() == Some(id)) {
+            Some(link) => link.tell(Event::Provider(ProviderEvent::Unreached)).await,
+            None => self.note_unlinked(id),
+        }
+        self.persist().await;
+    }
+}

@@ -1,0 +1,320 @@
+//! Carries out what the planner says. Every write is conditional on what was observed.
+
+use bindery_api::{Reason, markers};
+use k8s_openapi::api::core::v1::ObjectReference;
+use serde_json::{Value, json};
+
+use super::Reconcile;
+use crate::{
+    cluster::{Error, discovery},
+    decide::{
+        Action, BoundObject, End, Intent, Observation, Ownership, SourceState, Sources, Wanted,
+        removal::Cause, unmarking,
+    },
+    link::{
+        config::Config,
+        writer::{Effect, Request, Write, Written},
+    },
+    object::{Kind, Meta, Object, Place, Problem, Version, may_be_custom},
+};
+
+impl Reconcile<'_> {
+    /// Trouble with the copy becomes an observation to plan from. Trouble with the source is an error.
+    pub(super) async fn execute(&mut self, action: &Action) -> Result<(), Problem> {
+        match action {
+            Action::ReadSource => {
+                let source = self.read(End::Source).await?;
+                self.see_source(source);
+            }
+            Action::ReadCopy => match self.read(End::Copy).await {
+                Ok(mut copy) => {
+                    if let Some(copy) = &mut copy
+                        && self.wanted().is_some()
+                        && self.is_abandoned(&copy.metadata).await?
+                    {
+                        copy.metadata.labels.remove(markers::OWNER);
+                    }
+                    self.see_copy(copy);
+                }
+                Err(problem) => self.copy = Observation::Unknown(problem),
+            },
+            Action::FindCause => self.find_cause().await?,
+            Action::Verify(cause) => self.verify(*cause).await?,
+            Action::Place => self.place().await?,
+            Action::Create => self.write_copy(Effect::Create).await?,
+            Action::Update => self.write_copy(Effect::Update).await?,
+            Action::CopyStatus { copy_is_current } => self.copy_status(*copy_is_current).await?,
+            Action::Annotate(problem) => {
+                let Some(source) = self.source.meta() else { return Ok(()) };
+                let written =
+                    annotate(&self.pass.config, &self.synced.kind, source, problem.as_ref()).await?;
+                self.see_written_source(written);
+            }
+            Action::Delete(deletion) => self.remove(Request::Delete(deletion), Effect::Delete).await,
+            Action::Replace(deletion) => self.remove(Request::Delete(deletion), Effect::Replace).await,
+            Action::Release { orphaned } => self.release(*orphaned).await,
+            Action::ForgetRelease => self.forget_release().await,
+            Action::NoteUnreached => {
+                let placed_on = self.source.meta().and_then(|source| source.label(markers::PLACED_ON));
+                self.pass.config.group.note_unreached(placed_on.unwrap_or(&self.pass.provider_id)).await;
+            }
+            Action::LetGo => self.let_go().await?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn place_of(&self, end: End) -> Place {
+        Place::from(if end == End::Source { &self.marker.source } else { &self.marker.copy })
+    }
+
+    pub(super) fn observed(&self) -> Version {
+        let unobserved = || Version { uid: "".into(), resource_version: Version::ONLY_IF_ABSENT.into() };
+        self.facts().map_or_else(unobserved, |facts| facts.version.clone())
+    }
+
+    /// The kind, in the version that the copy is written in.
+    pub(super) fn kind_to_write(&self) -> Kind {
+        let version = self.wanted().map_or(&self.synced.kind.version, |wanted| &wanted.version);
+        Kind { version: version.clone(), ..self.synced.kind.clone() }
+    }
+
+    async fn read(&self, end: End) -> Result<Option<Box<Object>>, Problem> {
+        let (config, kind, place) = (&self.pass.config, &self.synced.kind, self.place_of(end));
+        let (session, local) = (self.pass.session(&self.key, end), self.key.type_id.is_in_consumer(end));
+        let provider = self.pass.link.provider();
+        if let Some(Written::Done(object)) =
+            config.writer.pretended(if local { "" } else { &provider.name }, kind, &place)
+        {
+            return Ok(object);
+        }
+        // An unwanted key in a place that the provider has never allowed.
+        let never_had_copy = || {
+            self.wanted().is_none()
+                && !provider.allowed.contains(&self.key.type_id, &self.key.place.namespace)
+                && !self.pass.link.read(|state| state.ledger.holds_copy(&self.key))
+        };
+        match session.get::<Box<Object>>(kind, &place).await {
+            Ok(Some(object)) if object.metadata.place() != place => Err(Problem::new(
+                Reason::Unreachable,
+                format!("asked for {place}, the server sent something else"),
+            )),
+            Ok(object) => Ok(object),
+            Err(error) if error.is_forbidden() && end == End::Copy && never_had_copy() => Ok(None),
+            // Reading CRDs in the consumer is the controller's own right.
+            Err(error)
+                if discovery::went_with_crd(if local { &config.home } else { session }, kind, &error)
+                    .await =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub(super) async fn write(
+        &self,
+        end: End,
+        request: Request<'_>,
+        effect: Option<Effect>,
+    ) -> Result<Written, Error> {
+        let (id, wanted, provider) = (&self.key.type_id, self.wanted(), self.pass.link.provider());
+        let kind = if matches!(request, Request::Apply(_)) {
+            self.kind_to_write()
+        } else {
+            self.synced.kind.clone()
+        };
+        // A custom resource may be valid only once a CRD of the same sweep has landed.
+        let holds_up_pruning = id.sources == Sources::Rendered && !may_be_custom(&kind.group);
+        let write = Write {
+            session: self.pass.session(&self.key, end),
+            provider: &provider.name,
+            in_consumer: id.is_in_consumer(end),
+            kind: &kind,
+            place: &self.place_of(end),
+            request,
+            effect,
+            cause: self.cause().filter(|_| end == End::Copy),
+            // A source that is no longer there may have been in a Secret.
+            confidential: wanted.map_or(!id.placed, |wanted| wanted.confidential),
+            decisive: holds_up_pruning || wanted.is_some_and(|wanted| wanted.force) && self.facts().is_some(),
+        };
+        self.pass.config.writer.write(write).await
+    }
+
+    /// Returns whether the write landed.
+    fn see_written_source(&mut self, written: Written) -> bool {
+        match written {
+            Written::Done(source) => self.see_source(source),
+            Written::Outdated => self.reset_source(SourceState::Unread),
+        }
+        self.source.meta().is_some()
+    }
+
+    async fn place(&mut self) -> Result<(), Problem> {
+        let Some(source) = self.source.meta() else { return Ok(()) };
+        let mut finalizers = source.finalizers.clone();
+        if !source.has_finalizer(markers::SYNC_FINALIZER) {
+            finalizers.push(markers::SYNC_FINALIZER.into());
+        }
+        let provider = match self.desired.as_ref().map(|desired| &desired.intent) {
+            Some(Intent::PlaceOn(other)) => other,
+            _ => &self.pass.provider_id,
+        };
+        let patch = source.version().patch(json!({
+            "finalizers": finalizers,
+            "labels": { markers::PLACED_ON: provider },
+            "annotations": { markers::BINDING: self.pass.config.owner.to_string() },
+        }));
+        let written = self.write(End::Source, Request::Patch("", &patch), None).await?;
+        if self.see_written_source(written) && matches!(self.copy, Observation::Unread) {
+            self.copy = Observation::Presumed;
+        }
+        Ok(())
+    }
+
+    async fn let_go(&mut self) -> Result<(), Problem> {
+        let Some(source) = self.source.meta().cloned() else { return Ok(()) };
+        let written = let_go(&self.pass.config, &self.synced.kind, &source).await?;
+        if self.see_written_source(written) {
+            // When the last finalizer goes, the reply still shows the object as it was.
+            let resource_version = self.source.meta().unwrap_or(&source).resource_version.clone();
+            self.source = SourceState::Metadata(Meta { resource_version, ..source }.into());
+            let stays = self.refusal.is_none()
+                && self.facts().is_some_and(|facts| facts.ownership == Ownership::Ours);
+            self.desired = Some(
+                if stays { Intent::Remove(Cause::Stray { unbinding: false }) } else { Intent::Ignore }.into(),
+            );
+        }
+        Ok(())
+    }
+
+    async fn copy_status(&mut self, copy_is_current: bool) -> Result<(), Problem> {
+        let bound = self.desired.as_ref().and_then(|desired| desired.bound.as_ref());
+        let (Some(BoundObject { version, status: Some(status), .. }), Some(copy)) = (bound, &self.copy_body)
+        else {
+            return Ok(());
+        };
+        let patch = status.patch(version, copy, copy_is_current);
+        let written = self
+            .write(End::Source, Request::Patch(status.place.subresource(), &patch), Some(Effect::Status))
+            .await?;
+        if self.see_written_source(written) {
+            // The consumer's schema may prune or default what we wrote. Writing it again would not help.
+            let mut desired = self.ask_source().await?;
+            if let Some((status, facts)) =
+                desired.bound.as_mut().and_then(|bound| bound.status.as_mut()).zip(self.facts())
+            {
+                status.digest = facts.status.translated(copy_is_current);
+            }
+            self.desired = Some(desired);
+        }
+        Ok(())
+    }
+
+    async fn write_copy(&mut self, effect: Effect) -> Result<(), Problem> {
+        let Some(wanted) = self.wanted() else { return Ok(()) };
+        if let Some(problem) = self.hindrance(wanted).await? {
+            self.refusal = Some(problem);
+            return Ok(());
+        }
+        let (object, namespace) = (self.stamp(wanted, Some(&self.observed())), &self.marker.copy.namespace);
+        let apply = || self.write(End::Copy, Request::Apply(&object), Some(effect));
+        let mut reply = apply().await;
+        let goes_up = self.synced.kind.namespaced && !self.key.type_id.is_in_consumer(End::Copy);
+        if goes_up && reply.as_ref().is_err_and(|error| error.says_absent(namespace)) {
+            reply = match Box::pin(self.create_namespace(namespace)).await {
+                Ok(()) => apply().await,
+                Err(error) => Err(error),
+            };
+        }
+        let digest = wanted.digest.clone();
+        let known = self
+            .pass
+            .link
+            .entry(&self.key, |entry| entry.copy.as_ref().is_some_and(|copy| *copy.digest == digest));
+        if self.see_reply(reply).await {
+            self.repaired = known == Some(true);
+            self.just_written = self
+                .facts()
+                .is_some_and(|facts| facts.ownership == Ownership::Ours && *facts.digest == digest);
+            let message = "the server does not keep the markers of its copy; exempt bindery.dev/ from its admission rules";
+            self.refusal = (!self.just_written).then(|| Problem::new(Reason::Rejected, message));
+        }
+        Ok(())
+    }
+
+    /// The object to send: what is wanted, with its place, its markers and a precondition.
+    pub(super) fn stamp(&self, wanted: &Wanted, condition: Option<&Version>) -> Value {
+        let place = self.place_of(End::Copy);
+        let mut object = Value::Object(wanted.object.clone());
+        let metadata = &mut object["metadata"];
+        metadata["name"] = json!(place.name);
+        metadata["labels"][markers::OWNER] = json!(self.pass.config.label);
+        metadata["annotations"][markers::COPY] = json!(self.marker.to_string());
+        metadata["annotations"][markers::DIGEST] = json!(wanted.digest);
+        let (uid, version) =
+            condition.map_or(("", ""), |version| (&*version.uid, &*version.resource_version));
+        for (field, value) in
+            [("namespace", place.namespace.as_str()), ("uid", uid), ("resourceVersion", version)]
+        {
+            if !value.is_empty() {
+                metadata[field] = json!(value);
+            }
+        }
+        object
+    }
+
+    /// Takes in the reply to a write of the copy. Returns whether the write landed.
+    pub(super) async fn see_reply(&mut self, reply: Result<Written, Error>) -> bool {
+        (self.refusal, self.refused_as_invalid) = (None, false);
+        let landed = matches!(reply, Ok(Written::Done(_)));
+        match reply {
+            Ok(Written::Done(copy)) => self.see_copy(copy),
+            Ok(Written::Outdated) => (self.copy, self.copy_body) = (Observation::Unread, None),
+            Err(error)
+                if error.code() == Some(404)
+                    && self.facts().is_some()
+                    && matches!(self.read(End::Copy).await, Ok(None)) =>
+            {
+                self.see_copy(None);
+            }
+            Err(error) => (self.refused_as_invalid, self.refusal) = (error.is_invalid(), Some(error.into())),
+        }
+        landed
+    }
+}
+
+/// Says on a placed object what is wrong with it, or that nothing is.
+pub async fn annotate(
+    config: &Config,
+    kind: &Kind,
+    object: &Meta,
+    problem: Option<&Problem>,
+) -> Result<Written, Error> {
+    let patch = object
+        .version()
+        .patch(json!({ "annotations": { markers::PROBLEM: problem.map(Problem::to_string) } }));
+    let written = mark(config, kind, object, &patch).await?;
+    if let (Written::Done(_), Some(problem), Some(recorder)) = (&written, problem, &config.group.recorder) {
+        let about = ObjectReference {
+            api_version: Some(kind.api_version()),
+            kind: Some(kind.name.clone()),
+            namespace: Some(object.namespace.clone()),
+            name: Some(object.name.clone()),
+            uid: Some(object.uid.clone()),
+            ..ObjectReference::default()
+        };
+        recorder.record(about, true, problem).await;
+    }
+    Ok(written)
+}
+
+/// Takes our finalizer and marks from a placed object.
+pub async fn let_go(config: &Config, kind: &Kind, object: &Meta) -> Result<Written, Error> {
+    mark(config, kind, object, &unmarking(object, |name| name == markers::SYNC_FINALIZER)).await
+}
+
+async fn mark(config: &Config, kind: &Kind, object: &Meta, patch: &Value) -> Result<Written, Error> {
+    let (session, place) = (config.consumer(&object.namespace), object.place());
+    config.writer.write(Write::local(session, kind, &place, Request::Patch("", patch))).await
+}
