@@ -71,12 +71,18 @@ impl Inbox {
         std::mem::take(&mut self.mail.lock())
     }
 
-    /// Resolves when there is mail, other than states of the Binding up to the `known` version.
-    pub async fn arrived(&self, known: Option<u128>) {
+    /// Resolves when there is mail, other than states of the Binding up to the `known` one. The echo of that takes
+    /// its place, so that we share one copy with the registry.
+    pub async fn arrived(&self, known: &mut Arc<Binding>) {
         loop {
             self.arrived.notified().await;
             let mut mail = self.mail.lock();
-            mail.binding.take_if(|binding| version_of(binding).is_some_and(|version| Some(version) <= known));
+            let old = mail.binding.take_if(|binding| {
+                version_of(binding).is_some_and(|version| Some(version) <= version_of(known))
+            });
+            if let Some(echo) = old.filter(|old| version_of(old) == version_of(known)) {
+                *known = echo;
+            }
             if *mail != Mail::default() {
                 return;
             }

@@ -6,7 +6,11 @@ mod changes;
 mod publish;
 mod unbind;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use bindery_api::{
     Binding, BindingStatus,
@@ -54,11 +58,8 @@ pub struct Supervisor {
     secrets: SecretFinalizer,
     inbox: Arc<Inbox>,
     subscriptions: Vec<(Kind, Subscription)>,
+    /// The newest state that we know, from a write or the watch. That may deliver older ones.
     binding: Arc<Binding>,
-    /// As it is stored, as far as we know.
-    status: BindingStatus,
-    /// The newest version of the Binding that we know, from a write or the watch. That may deliver older ones.
-    latest: Option<u128>,
     lasting: Lasting,
     setup: Option<Setup>,
     stale: Stale,
@@ -125,8 +126,6 @@ impl Supervisor {
             resuming: Some(status.observed_generation) == binding.metadata.generation,
             requested: status.last_handled_reconcile_at.clone(),
             binding,
-            status,
-            latest: None,
             lasting: Lasting::new(group, Patience::Full, Some(triggers.clone())),
             setup: None,
             stale: Stale::ALL,
@@ -187,7 +186,7 @@ impl Supervisor {
         published.unwrap_or(true)
     }
 
-    async fn wait(&self) {
+    async fn wait(&mut self) {
         let group = &self.lasting.group;
         let changed = async {
             group.news.notified().await;
@@ -198,7 +197,7 @@ impl Supervisor {
             Some(())
         };
         tokio::select! {
-            () = self.inbox.arrived(self.latest) => {}
+            () = self.inbox.arrived(&mut self.binding) => {}
             () = group.urgent_news.notified() => {}
             () = changed => {}
             Some(()) = alarm => {}
@@ -207,6 +206,12 @@ impl Supervisor {
 
     fn wake_at(&mut self, time: Instant) {
         self.alarm = Some(self.alarm.map_or(time, |alarm| alarm.min(time)));
+    }
+
+    /// As it is stored, as far as we know.
+    fn status(&self) -> &BindingStatus {
+        static NONE: LazyLock<BindingStatus> = LazyLock::new(BindingStatus::default);
+        self.binding.status.as_ref().unwrap_or(&NONE)
     }
 
     fn is_deleting(&self) -> bool {
@@ -220,14 +225,12 @@ impl Supervisor {
     /// Takes a state of the Binding, unless we already know a later one.
     fn adopt(&mut self, binding: Arc<Binding>) {
         let version = version_of(&binding);
-        if version.is_some() && version < self.latest {
+        if version.is_some() && version < version_of(&self.binding) {
             return;
         }
         if binding.metadata.generation != self.binding.metadata.generation {
             (self.stale, self.resuming) = (Stale::ALL, false);
         }
-        self.latest = version;
-        self.status = binding.status.clone().unwrap_or_default();
         self.binding = binding;
     }
 
@@ -264,7 +267,8 @@ impl Supervisor {
         }
         let Some(setup) = &mut self.setup else { return Ok(()) };
         if let Some(providers) = providers {
-            let remembered = if setup.arranged { Vec::new() } else { status::remembered(&self.status) };
+            let remembered =
+                self.binding.status.iter().filter(|_| !setup.arranged).flat_map(status::remembered).collect();
             providers::arrange(&setup.links, &self.binding.spec, &providers, remembered).await;
             (setup.providers, setup.arranged) = (providers, true);
         }

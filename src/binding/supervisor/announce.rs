@@ -40,7 +40,7 @@ impl Supervisor {
         }
         let had =
             |id: &&String| before.providers.iter().any(|provider| provider.cluster_id.as_ref() == Some(id));
-        for provider in &self.status.providers {
+        for provider in &self.status().providers {
             let new = provider.cluster_id.as_ref().filter(|id| !had(id));
             if let Some((new, old)) = new.zip(provider.former_ids.iter().rfind(had)) {
                 let message = format!(

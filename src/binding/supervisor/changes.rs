@@ -14,7 +14,7 @@ use crate::{
 
 impl Supervisor {
     pub(super) fn interests(&self) -> Interests {
-        let (spec, status) = (&self.binding.spec, &self.status);
+        let (spec, status) = (&self.binding.spec, self.status());
         let named = spec.named_providers().into_iter().map(|provider| provider.kubeconfig_secret_ref.name);
         let known = status.providers.iter().map(|provider| provider.kubeconfig_secret_ref.name.clone());
         let sources = spec.manifests.iter();

@@ -48,7 +48,7 @@ impl Supervisor {
         let suspended = self.binding.spec.suspend && !self.is_deleting();
         let halted = setup.is_some_and(|setup| setup.links.is_paused());
         let answered = suspended || halted || reports.have_answered();
-        let mut status = self.status.clone();
+        let mut status = self.status().clone();
         if setup.is_some() {
             status::remember(&mut status, &self.binding.spec, &reports, group.inventory());
             status.orphaned_on.clone_from(&group.record.borrow().orphaned_on);
@@ -60,11 +60,12 @@ impl Supervisor {
         self.measure(&status, &reports);
         // A new Binding's first status comes with its inventory, unless that takes long.
         let first_due = self.published + THROTTLE;
-        if self.status.conditions.is_empty() && ticket == stored && !answered && Instant::now() < first_due {
+        if self.status().conditions.is_empty() && ticket == stored && !answered && Instant::now() < first_due
+        {
             self.wake_at(first_due);
             return Ok(false);
         }
-        let before = (status != self.status).then(|| self.status.clone());
+        let before = (status != *self.status()).then(|| self.status().clone());
         if before.is_some()
             && let Err(error) = self.write_status(&status).await
         {
@@ -148,12 +149,12 @@ impl Supervisor {
     async fn withdraw_ready(&mut self, refusal: &Error) {
         let why = refusal.problem().about("its status cannot be stored");
         let (mut status, generation) =
-            (self.status.clone(), self.binding.metadata.generation.unwrap_or_default());
+            (self.status().clone(), self.binding.metadata.generation.unwrap_or_default());
         let findings = [(ConditionType::Ready, Finding { holds: Some(false), why })];
         (status.conditions, status.observed_generation) =
             (conditions::stamp(&findings, generation, &status.conditions), generation);
         // A server that gave no answer has not refused anything.
-        if refusal.code().is_some_and(|code| code != 429) && status != self.status {
+        if refusal.code().is_some_and(|code| code != 429) && status != *self.status() {
             _ = self.write_status(&status).await;
         }
     }

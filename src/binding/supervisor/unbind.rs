@@ -23,7 +23,7 @@ impl Supervisor {
     /// Whether the Binding is deleted, and the objects that go with it have had their time.
     pub(super) fn unbinds_now(&mut self) -> bool {
         let Some(deleted) = &self.binding.metadata.deletion_timestamp else { return false };
-        let binds = self.status.inventory.iter().any(|entry| entry.flow == Flow::Bound);
+        let binds = self.status().inventory.iter().any(|entry| entry.flow == Flow::Bound);
         let waited = Timestamp::now().duration_since(deleted.0).try_into().unwrap_or_default();
         let begun = self.setup.as_ref().is_some_and(|setup| setup.resolved.unbinding);
         if begun || !binds || self.binding.spec.deletion_policy == DeletionPolicy::Orphan || waited >= GRACE {
