@@ -9,7 +9,6 @@
 mod clashes;
 mod conditions;
 mod context;
-mod coverage;
 mod heartbeat;
 mod inbox;
 mod inspect;
@@ -25,7 +24,6 @@ mod shard;
 mod status;
 mod supervisor;
 mod teardown;
-mod updates;
 
 pub use context::Context;
 pub use inspect::{Inspector, Scenario};

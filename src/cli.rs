@@ -32,7 +32,6 @@ mod binding_flags;
 mod changes;
 mod confirm;
 mod installation;
-mod lease;
 mod manifest;
 mod output;
 mod portable;

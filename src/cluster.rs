@@ -20,7 +20,7 @@ mod triggers;
 mod watch;
 
 pub use connect::{Connection, Connector, Identity};
-pub use error::{Error, root_cause};
+pub use error::{Error, Reply, root_cause};
 pub use home::{cluster_id, home_session, is_label_value, load_kubeconfig, read_kubeconfig};
 pub use limits::{Gate, TokenBucket};
 pub use list::{Change, ListQuery, Listing};

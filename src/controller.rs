@@ -9,7 +9,7 @@ use anyhow::{Context as _, bail};
 use bindery_api::Binding;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use self::leader::{holder, is_lease_name};
+pub use self::leader::{holder, is_lease_name, is_live, renewed};
 use self::{admin::Admin, leader::Election};
 use crate::{
     backoff::Backoff,
@@ -17,7 +17,6 @@ use crate::{
     cluster::{ListQuery, Session, Triggers, cluster_id, is_label_value, kubeconfig::Allowances},
     fleet,
     link::Live,
-    object::Kind,
     telemetry,
 };
 
@@ -67,9 +66,8 @@ fn poll_window(text: &str) -> Result<Duration, String> {
 }
 
 fn consumer_id(text: &str) -> Result<String, String> {
-    is_label_value(text)
-        .then(|| text.to_owned())
-        .ok_or_else(|| "use the ID that the reason ConsumerChanged names".into())
+    let advice = "use the ID that the reason ConsumerChanged names";
+    if is_label_value(text) { Ok(text.to_owned()) } else { Err(advice.into()) }
 }
 
 /// Runs until SIGTERM or SIGINT, or until it loses the election.
@@ -112,7 +110,7 @@ pub async fn run(home: Session, namespace: String, options: Options) -> anyhow::
 async fn reach(home: &Session, shard: &str) -> anyhow::Result<String> {
     let mut backoff = Backoff::default();
     loop {
-        let listed = home.peek(&ListQuery::new(&Kind::of::<Binding>(), "").labelled(shard)).await;
+        let listed = home.peek(&ListQuery::of::<Binding>("").labelled(shard)).await;
         match listed.and(cluster_id(home).await) {
             Ok(id) => return Ok(id),
             Err(error) if error.code() == Some(400) => {

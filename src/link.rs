@@ -37,7 +37,7 @@ pub use config::{BindingState, Config, Dialer, lacks_cluster};
 pub use counts::{Counts, LISTED};
 pub use dry_run::{DryRun, PlannedWrite};
 pub use extent::{Extent, FEW_NAMESPACES};
-pub use group::{Group, Unbound};
+pub use group::{Group, Inventory, Unbound};
 pub use handle::Link;
 pub use identity::connect;
 pub use links::Links;

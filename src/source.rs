@@ -8,17 +8,15 @@ mod scope;
 
 use std::sync::Arc;
 
-use crate::link::Source;
-
 pub use bound::{BoundSource, Duty, Unrouted};
 pub use claims::Claims;
 pub use scope::{Neighbours, ResolvedSpec, Rival, Scope, ready_condition, selector, validate};
 
+use crate::link::Source;
+
 /// The sources of a Binding. Claims come after the bound resources that refer to them.
 pub fn of_binding(bound: &Arc<BoundSource>, manifests: &Arc<manifests::Memory>) -> Vec<Arc<dyn Source>> {
     let manifests = Arc::new(manifests::Manifests::of_binding(&bound.scope, manifests));
-    [manifests as Arc<dyn Source>, bound.clone()]
-        .into_iter()
-        .chain(claims::sources(&bound.scope, &bound.claims))
-        .collect()
+    let own: [Arc<dyn Source>; 2] = [manifests, bound.clone()];
+    own.into_iter().chain(claims::sources(&bound.scope, &bound.claims)).collect()
 }

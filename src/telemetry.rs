@@ -36,11 +36,8 @@ pub fn render() -> String {
     let all = &*METRICS;
     registry.register("passes", "Sweeps, keyed passes and polls", all.passes.clone());
     registry.register("requests", "Requests to API servers", all.requests.clone());
-    registry.register(
-        "sync_latency_seconds",
-        "From noticing a change to its key being done",
-        LATENCY.clone(),
-    );
+    let latency = LATENCY.clone();
+    registry.register("sync_latency_seconds", "From noticing a change to its key being done", latency);
     registry.register("queue_depth", "Keys that wait for a pass", all.queue_depth.clone());
     registry.register("objects", "Objects by state", all.objects.clone());
     registry.register("binding_ready", "Whether a Binding is Ready", all.binding_ready.clone());
@@ -74,14 +71,6 @@ pub fn note_leading() {
     METRICS.leader.set(1);
 }
 
-/// What one Binding shows at one moment.
-pub struct Reading<'a> {
-    pub ready: bool,
-    pub queue_depth: usize,
-    pub objects: [(&'static str, i64); 4],
-    pub providers: Vec<(&'a str, bool)>,
-}
-
 /// The series of one Binding. They go when this does.
 pub struct BindingGauges {
     labels: Labels,
@@ -93,15 +82,15 @@ impl BindingGauges {
         Self { labels: vec![("namespace", namespace.into()), ("binding", name.into())], series: Vec::new() }
     }
 
-    pub fn set(&mut self, reading: &Reading<'_>) {
+    pub fn set(&mut self, ready: bool, queue: usize, objects: &[(&str, i64)], providers: &[(&str, bool)]) {
         let all: &'static Families = &METRICS;
         let before = std::mem::take(&mut self.series);
-        self.put(&all.binding_ready, None, reading.ready.into());
-        self.put(&all.queue_depth, None, reading.queue_depth.try_into().unwrap_or(i64::MAX));
-        for (state, count) in reading.objects {
+        self.put(&all.binding_ready, None, ready.into());
+        self.put(&all.queue_depth, None, queue.try_into().unwrap_or(i64::MAX));
+        for &(state, count) in objects {
             self.put(&all.objects, Some(("state", state)), count);
         }
-        for &(provider, connected) in &reading.providers {
+        for &(provider, connected) in providers {
             self.put(&all.provider_connected, Some(("provider", provider)), connected.into());
         }
         for (family, labels) in before {

@@ -1,5 +1,6 @@
 //! The spec of a Binding. The doc comments here are what `kubectl explain` prints.
 
+use educe::Educe;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -9,13 +10,17 @@ pub use self::{
     claim::{ClaimReference, ClaimedResource, Direction, PermissionClaim},
     mapping::Mapping,
 };
-use crate::{BindingStatus, Period};
+use crate::{
+    BindingStatus, Period,
+    status::{InventoryEntry, ProviderStatus},
+};
 
 mod claim;
 mod mapping;
 
 /// Which APIs to use from which providers, and what to deliver to them.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Educe, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[educe(Default)]
 #[kube(
     group = "bindery.dev",
     version = "v1alpha1",
@@ -113,10 +118,12 @@ pub struct BindingSpec {
 
     /// How often everything is compared. Changes do not wait for it.
     #[serde(default = "default_interval")]
+    #[educe(Default = default_interval())]
     pub interval: Period,
 
     /// The deadline of each request.
     #[serde(default = "default_timeout")]
+    #[educe(Default = default_timeout())]
     pub timeout: Period,
 
     /// Pause. A suspended Binding still unbinds when it is deleted.
@@ -143,29 +150,25 @@ fn default_timeout() -> Period {
     "30s".into()
 }
 
-impl Default for BindingSpec {
-    fn default() -> Self {
-        Self {
-            kubeconfig_secret_ref: None,
-            providers: Vec::new(),
-            provider_selector: None,
-            default_provider: None,
-            resources: Vec::new(),
-            resource_selector: None,
-            namespace_selector: None,
-            mapping: Mapping::default(),
-            permission_claims: Vec::new(),
-            manifests: Vec::new(),
-            health_checks: Vec::new(),
-            wait: false,
-            conflict_policy: ConflictPolicy::default(),
-            deletion_policy: DeletionPolicy::default(),
-            interval: default_interval(),
-            timeout: default_timeout(),
-            suspend: false,
-            service_account_name: None,
-            heartbeat: None,
-        }
+impl Binding {
+    /// Whether it has a `deletionTimestamp`.
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Its status, if that is about its present spec.
+    pub fn observed(&self) -> Option<&BindingStatus> {
+        self.status.as_ref().filter(|status| Some(status.observed_generation) == self.metadata.generation)
+    }
+
+    /// `status.inventory`.
+    pub fn inventory(&self) -> &[InventoryEntry] {
+        self.status.as_ref().map_or(&[], |status| &status.inventory)
+    }
+
+    /// `status.providers`.
+    pub fn providers(&self) -> &[ProviderStatus] {
+        self.status.as_ref().map_or(&[], |status| &status.providers)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use educe::Educe;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -25,7 +26,8 @@ pub const ISSUED_FOR: &str = "bindery.dev/issued-for";
 pub const KUBECONFIG_KEY: &str = "kubeconfig";
 
 /// Which inventory of clusters to mirror.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Educe, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[educe(Default)]
 #[kube(
     group = "bindery.dev",
     version = "v1alpha1",
@@ -64,10 +66,12 @@ pub struct FleetSyncSpec {
 
     /// How often the inventory is read. Changes in this cluster do not wait for it.
     #[serde(default = "default_interval")]
+    #[educe(Default = default_interval())]
     pub interval: Period,
 
     /// How long a member must stay missing before it is removed.
     #[serde(default = "default_grace_period")]
+    #[educe(Default = default_grace_period())]
     pub grace_period: Period,
 }
 
@@ -77,18 +81,6 @@ fn default_interval() -> Period {
 
 fn default_grace_period() -> Period {
     "5m".into()
-}
-
-impl Default for FleetSyncSpec {
-    fn default() -> Self {
-        Self {
-            gcp: None,
-            cluster_api: None,
-            selector: None,
-            interval: default_interval(),
-            grace_period: default_grace_period(),
-        }
-    }
 }
 
 /// Google Cloud fleets, and the identity that reads and reaches them.

@@ -4,6 +4,7 @@ mod packing;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use educe::Educe;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,13 +12,15 @@ use serde::{Deserialize, Serialize};
 use crate::{ConditionType, binding::KubeconfigSecretRef};
 
 /// What the controller last saw, and what it must remember.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Educe, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[educe(Default)]
 #[serde(rename_all = "camelCase", remote = "Self")]
 #[schemars(rename = "BindingStatus", extend("default" = { "observedGeneration": -1 }))]
 #[non_exhaustive]
 pub struct BindingStatus {
     /// The generation of the spec that this status is about.
     #[serde(default = "unobserved")]
+    #[educe(Default = unobserved())]
     pub observed_generation: i64,
     /// Ready, and the conditions that it is made of.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -66,28 +69,6 @@ pub struct BindingStatus {
 
 pub(crate) fn unobserved() -> i64 {
     -1
-}
-
-impl Default for BindingStatus {
-    fn default() -> Self {
-        Self {
-            observed_generation: unobserved(),
-            conditions: Vec::new(),
-            last_handled_reconcile_at: None,
-            consumer_id: None,
-            providers: Vec::new(),
-            orphaned_on: BTreeSet::new(),
-            resources: Vec::new(),
-            objects: None,
-            summary: None,
-            problems: Vec::new(),
-            clashes: Vec::new(),
-            inventory: Vec::new(),
-            allowed: None,
-            namespaces: Vec::new(),
-            pending_since: None,
-        }
-    }
 }
 
 impl BindingStatus {
@@ -207,9 +188,11 @@ pub struct Clash {
 }
 
 /// Why copies of a type exist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)] //
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub enum Flow {
     /// Manifests, delivered to every provider.
+    #[default]
     Manifest,
     /// Bound objects, each copied to one provider.
     Bound,
@@ -220,7 +203,7 @@ pub enum Flow {
 }
 
 /// A type that may have copies.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct InventoryEntry {
     /// Manifest, Bound, Export or Import.
     pub flow: Flow,

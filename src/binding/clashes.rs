@@ -1,10 +1,7 @@
 //! Claims that want one object. Whoever loses it says so in its status, and that is how the winner hears,
 //! in whatever shard it runs.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use bindery_api::{
     Binding,
@@ -12,9 +9,12 @@ use bindery_api::{
     status::Clash,
 };
 
-use super::coverage::Covered;
+use super::{
+    Context,
+    context::{Covered, Labels},
+    registry::place_of,
+};
 use crate::{
-    binding::{Context, registry::place_of},
     link::{LISTED, Report},
     object::Kind,
 };
@@ -40,51 +40,37 @@ pub fn involving(
     for other in &neighbours {
         let lost_to_us =
             other.status.iter().flat_map(|status| &status.clashes).filter(|clash| clash.binding == own_name);
-        clashes.extend(
-            lost_to_us
-                .map(|clash| Clash { binding: place_of(other).to_string(), object: clash.object.clone() }),
-        );
+        let theirs = |clash: &Clash| Clash { binding: place_of(other).to_string(), ..clash.clone() };
+        clashes.extend(lost_to_us.map(theirs));
     }
-    let others =
-        neighbours.iter().map(|other| &**other).filter(|other| other.metadata.deletion_timestamp.is_none());
+    let others = neighbours.iter().map(|other| &**other).filter(|other| !other.is_deleting());
     for other in others.chain([binding]) {
         let itself = std::ptr::eq(other, binding);
-        let mut theirs =
-            other.status.iter().flat_map(|status| &status.providers).map(|provider| &provider.cluster_id);
+        let mut theirs = other.providers().iter().map(|provider| &provider.cluster_id);
         let same_provider = theirs.any(|id| id.is_some() && providers.contains(id));
         for (direction, resource, name) in named(binding) {
-            for (their_direction, ..) in
-                named(other).filter(|theirs| (theirs.1, theirs.2) == (resource, name))
-            {
-                let collides = |&(namespace, labels): &(&String, &BTreeMap<String, String>)| match (
-                    direction,
-                    their_direction,
-                ) {
-                    (Direction::ToProvider, Direction::ToProvider) => {
-                        let mapped = |binding: &Binding, namespace: &str| {
-                            binding.spec.mapping.map_namespace(&context.consumer, namespace)
-                        };
-                        let their_own = place_of(other).namespace;
-                        let their_namespace =
-                            if context.covers(other, namespace, labels) { namespace } else { &their_own };
-                        let applies = other.spec.namespace_selector.is_none() || their_namespace == namespace;
-                        !itself
-                            && same_provider
-                            && applies
-                            && mapped(binding, namespace) == mapped(other, their_namespace)
-                    }
-                    _ if itself => providers.len() > 1,
-                    _ => context.covers(other, namespace, labels),
-                };
-                let kind = Kind::from(resource).name;
-                clashes.extend(covered.iter().find(collides).map(|(namespace, _)| Clash {
-                    binding: place_of(other).to_string(),
-                    object: format!("{kind} {namespace}/{name}"),
-                }));
+            for (theirs, ..) in named(other).filter(|theirs| (theirs.1, theirs.2) == (resource, name)) {
+                let both_export = [direction, theirs] == [Direction::ToProvider; 2];
+                let collides = covered.iter().find(|near| match (both_export, itself) {
+                    (true, _) => !itself && same_provider && land_together(context, binding, other, *near),
+                    (false, true) => providers.len() > 1,
+                    (false, false) => context.covers(other, near.0, near.1),
+                });
+                let object = collides.map(|(near, _)| format!("{} {near}/{name}", Kind::from(resource).name));
+                clashes.extend(object.map(|object| Clash { binding: place_of(other).to_string(), object }));
             }
         }
     }
     clashes
+}
+
+/// Whether our exports from a namespace go to the same namespace of a provider as some of theirs.
+fn land_together(context: &Context, ours: &Binding, theirs: &Binding, near: (&String, &Labels)) -> bool {
+    let mapped = |binding: &Binding, name| binding.spec.mapping.map_namespace(&context.consumer, name);
+    let home = place_of(theirs).namespace;
+    let source = if context.covers(theirs, near.0, near.1) { near.0 } else { &home };
+    (theirs.spec.namespace_selector.is_none() || source == near.0)
+        && mapped(ours, near.0) == mapped(theirs, source)
 }
 
 fn named(binding: &Binding) -> impl Iterator<Item = (Direction, ClaimedResource, &str)> {

@@ -13,7 +13,7 @@ use super::status::{Reports, counts, type_problems};
 use crate::{
     decide::{Health, Key},
     link::{Counts, Report, Role},
-    object::{Place, Problem, condition},
+    object::{Place, Problem, condition, problem},
 };
 
 const UNBINDING: &str = "its copies are being released or deleted";
@@ -58,30 +58,21 @@ pub struct Circumstances<'a> {
 
 pub fn findings(reports: &Reports, circumstances: &Circumstances<'_>) -> Vec<(ConditionType, Finding)> {
     let fault = circumstances.fault.cloned().map(Finding::of);
+    let schemas = type_problem(reports, SchemaSynced).or_else(|| open(reports));
     let mut parts = vec![
         (Connected, connected(reports, fault.as_ref())),
-        (
-            SchemaSynced,
-            type_problem(reports, SchemaSynced)
-                .or_else(|| open(reports))
-                .unwrap_or_else(|| Finding::yes("every bound CRD agrees with its providers")),
-        ),
+        (SchemaSynced, schemas.unwrap_or_else(|| Finding::yes("every bound CRD agrees with its providers"))),
         (Synced, fault.unwrap_or_else(|| synced(reports))),
         (Healthy, healthy(reports)),
     ];
     let counted =
         parts.iter().filter(|(part, _)| *part != Healthy || circumstances.wait).map(|(_, finding)| finding);
-    let worst = counted
-        .clone()
-        .find(|finding| finding.holds == Some(false))
-        .or_else(|| counted.clone().find(|finding| finding.holds.is_none()));
+    let worst =
+        counted.filter(|finding| finding.holds != Some(true)).min_by_key(|finding| finding.holds.is_none());
     let ready = if circumstances.deleting {
         Finding::no(unbinding(reports, worst))
     } else if circumstances.suspended {
-        Finding::unknown(Problem::new(
-            Reason::Suspended,
-            "suspended; nothing is synced until spec.suspend is unset",
-        ))
+        Finding::unknown(problem!(Suspended, "suspended; nothing is synced until spec.suspend is unset"))
     } else {
         worst.cloned().unwrap_or_else(|| Finding::yes(all_well(reports)))
     };
@@ -95,11 +86,9 @@ pub fn findings(reports: &Reports, circumstances: &Circumstances<'_>) -> Vec<(Co
     }
     parts.insert(0, (Ready, ready));
     let warnings = [(ClaimsClash, clash(circumstances.clashes)), (Strays, strays(reports))];
-    parts.extend(
-        warnings
-            .into_iter()
-            .filter_map(|(warning, why)| Some((warning, Finding { holds: Some(true), why: why? }))),
-    );
+    for (warning, why) in warnings {
+        parts.extend(why.map(|why| (warning, Finding { holds: Some(true), why })));
+    }
     parts
 }
 
@@ -143,13 +132,11 @@ fn connected(reports: &Reports, fault: Option<&Finding>) -> Finding {
     if let Some(problem) = failure(reports) {
         Finding::no(problem)
     } else if reports.links.iter().all(|report| report.provider.role != Role::Active) {
-        let none = Problem::new(
-            Reason::NoProviders,
-            "providerSelector matches no Secret; label a kubeconfig Secret to match it",
-        );
+        let advice = "label a kubeconfig Secret to match it";
+        let none = problem!(NoProviders, "providerSelector matches no Secret; {advice}");
         fault.cloned().unwrap_or(Finding::no(none))
     } else if let Some(silent) = reports.links.iter().find(|report| report.provider.connection.is_none()) {
-        Finding::unknown(Problem::new(Reason::Progressing, format!("connecting to {}", silent.provider.name)))
+        Finding::unknown(problem!(Progressing, "connecting to {}", silent.provider.name))
     } else if names.len() > 3 {
         Finding::yes(format!("connected to {} providers", names.len()))
     } else {
@@ -160,12 +147,8 @@ fn connected(reports: &Reports, fault: Option<&Finding>) -> Finding {
 /// Why it is too early to say that all is well.
 fn open(reports: &Reports) -> Option<Finding> {
     let unsettled = reports.links.iter().find(|report| !report.settled).map(|report| on(report, "syncing"));
-    let sweeping = || {
-        unsettled
-            .or(reports.routing.then(|| "syncing".into()))
-            .map(|what| Problem::new(Reason::Progressing, what))
-    };
-    failure(reports).or_else(sweeping).map(Finding::unknown)
+    let under_way = unsettled.or(reports.routing.then(|| "syncing".into()));
+    failure(reports).or(under_way.map(|what| Problem::new(Reason::Progressing, what))).map(Finding::unknown)
 }
 
 fn type_problem(reports: &Reports, part: ConditionType) -> Option<Finding> {
@@ -196,15 +179,14 @@ fn synced(reports: &Reports) -> Finding {
     let troubled = first(reports, |counts| counts.problems.first()).map(|(subject, problem)| {
         Finding::no(and_more(problem.clone().about(subject), reports.sum(|counts| counts.troubled)))
     });
-    let waiting = || {
-        first(reports, |counts| counts.waiting.as_ref())
-            .map(|(subject, why)| Finding::unknown(why.clone().about(subject)))
-    };
+    let waiting = first(reports, |counts| counts.waiting.as_ref());
+    let waiting = waiting.map(|(subject, why)| Finding::unknown(why.clone().about(subject)));
     let (lasting, passing) = match type_problem(reports, Synced) {
         Some(finding) if finding.holds.is_none() => (None, Some(finding)),
         lasting => (lasting, None),
     };
-    let found = lasting.or(troubled).or_else(|| open(reports)).or(passing).or_else(waiting);
+    let unlisted = reports.unlisted.clone().map(Finding::no);
+    let found = lasting.or(troubled).or(unlisted).or_else(|| open(reports)).or(passing).or(waiting);
     match (found, pending(reports)) {
         (Some(finding), Some(pending)) if finding.holds.is_some() => {
             Finding::no(finding.why.advising(&pending.message))
@@ -225,13 +207,10 @@ fn pending(reports: &Reports) -> Option<Problem> {
 /// What holds up pruning or unbinding, and the way past it.
 pub fn removal_blocker(reports: &Reports, binding: &Place, deleting: bool) -> Option<Problem> {
     let Place { namespace, name } = binding;
-    let overridable = pending(reports).map(|pending| {
-        pending
-            .advising(&format!("mend that, or go ahead with bindery prune --pending {name} -n {namespace}"))
-    });
-    let refused = || {
-        first(reports, |counts| counts.unremovable.as_ref()).map(|(subject, why)| why.clone().about(subject))
-    };
+    let advice = format!("mend that, or go ahead with bindery prune --pending {name} -n {namespace}");
+    let overridable = pending(reports).map(|pending| pending.advising(&advice));
+    let refused = first(reports, |counts| counts.unremovable.as_ref());
+    let refused = refused.map(|(subject, why)| why.clone().about(subject));
     let unlisted = || {
         let (report, type_problem) =
             type_problems(reports).find(|(_, type_problem)| type_problem.blocks_removal)?;
@@ -239,13 +218,12 @@ pub fn removal_blocker(reports: &Reports, binding: &Place, deleting: bool) -> Op
     };
     let departed = || {
         reports.links.iter().filter(|report| report.provider.role != Role::Active).find_map(|report| {
-            let leaving =
-                Problem::new(Reason::Unbinding, format!("provider {}: {UNBINDING}", report.provider.name));
+            let leaving = problem!(Unbinding, "provider {}: {UNBINDING}", report.provider.name);
             failed(report).or((report.provider.role == Role::Leaving).then_some(leaving))
         })
     };
     let unbind = || deleting.then(|| unbinding(reports, failure(reports).map(Finding::no).as_ref()));
-    overridable.or_else(refused).or_else(unlisted).or_else(departed).or_else(unbind)
+    overridable.or(refused).or_else(unlisted).or_else(departed).or_else(unbind)
 }
 
 fn healthy(reports: &Reports) -> Finding {
@@ -255,55 +233,39 @@ fn healthy(reports: &Reports) -> Finding {
         first(reports, |counts| counts.progressing.as_ref()).map(|found| (Reason::Progressing, found))
     });
     if let Some((reason, (subject, why))) = unready {
-        return Finding::no(and_more(
-            Problem::new(reason, format!("{subject}: {why}")),
-            objects.synced - objects.healthy,
-        ));
+        let first = Problem::new(reason, format!("{subject}: {why}"));
+        return Finding::no(and_more(first, objects.synced - objects.healthy));
     }
     let unsynced = (objects.synced < objects.total
         || reports.links.iter().any(|report| report.counts.unjudged)
         || type_problems(reports).next().is_some())
-    .then(|| Finding::unknown(Problem::new(Reason::Progressing, "not every copy is up to date")));
+    .then(|| Finding::unknown(problem!(Progressing, "not every copy is up to date")));
     open(reports).or(unsynced).unwrap_or_else(|| Finding::yes("every copy is ready"))
 }
 
 fn all_well(reports: &Reports) -> String {
     let plural = |count: i64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-    format!(
-        "{} in sync with {}",
-        plural(counts(reports).total, "object"),
-        plural(count(reports.links.iter()), "provider")
-    )
+    let (objects, providers) = (counts(reports).total, count(reports.links.iter()));
+    format!("{} in sync with {}", plural(objects, "object"), plural(providers, "provider"))
 }
 
 fn unbinding(reports: &Reports, worst: Option<&Finding>) -> Problem {
-    let terminating = || {
-        first(reports, |counts| counts.progressing.as_ref()).filter(|(_, why)| Health::says_terminating(why))
-    };
+    let progressing = first(reports, |counts| counts.progressing.as_ref());
+    let terminating = progressing.filter(|(_, why)| Health::says_terminating(why));
     let blocked = worst.filter(|worst| worst.holds == Some(false)).map(|worst| worst.why.clone());
-    match blocked.or_else(|| {
-        terminating().map(|(subject, why)| Problem::new(Reason::Unbinding, format!("{subject}: {why}")))
-    }) {
+    match blocked.or(terminating.map(|(subject, why)| problem!(Unbinding, "{subject}: {why}"))) {
         Some(problem) => {
             problem.about("unbinding").advising("to let go and leave the copies, set deletionPolicy: Orphan")
         }
-        None => Problem::new(
-            Reason::Unbinding,
-            pending(reports).map_or_else(|| UNBINDING.into(), |pending| pending.message),
-        ),
+        None => problem!(Unbinding, "{}", pending(reports).map_or(UNBINDING.into(), |why| why.message)),
     }
 }
 
 fn clash(clashes: &[Clash]) -> Option<Problem> {
-    let named: Vec<_> = clashes
-        .iter()
-        .take(3)
-        .map(|clash| format!("{} with Binding {}", clash.object, clash.binding))
-        .collect();
-    let message = format!(
-        "claims clash over {}; the present owner keeps it until one claim is narrowed",
-        named.join(", and ")
-    );
+    let name = |clash: &Clash| format!("{} with Binding {}", clash.object, clash.binding);
+    let named = clashes.iter().take(3).map(name).collect::<Vec<_>>().join(", and ");
+    let message =
+        format!("claims clash over {named}; the present owner keeps it until one claim is narrowed");
     (!clashes.is_empty())
         .then(|| and_more(Problem::new(Reason::ClaimsClash, message), count(clashes.iter().skip(2))))
 }
@@ -311,7 +273,7 @@ fn clash(clashes: &[Clash]) -> Option<Problem> {
 fn strays(reports: &Reports) -> Option<Problem> {
     let (report, key) =
         reports.links.iter().find_map(|report| Some((report, report.counts.first_stray.as_ref()?)))?;
-    let stray = Problem::new(Reason::Strays, format!("the copy of {} has lost its source", on(report, key)));
+    let stray = problem!(Strays, "the copy of {} has lost its source", on(report, key));
     let total = reports.sum(|counts| counts.strays);
     Some(and_more(stray, total).advising("create the object again to take it back, or run bindery prune; if the object lives on another provider, delete this copy by hand"))
 }

@@ -5,10 +5,9 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use bindery_api::{
     Binding, ConditionType, Reason,
     binding::{ClaimedResource, DeletionPolicy, Direction},
-    status::{Flow, InventoryEntry, ObjectProblem},
+    status::{Flow, ObjectProblem},
 };
 use futures::future::join_all;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 use super::{
     Context, inventory, providers,
@@ -19,9 +18,9 @@ use super::{
 };
 use crate::{
     cluster::{Connection, ListQuery, Session, cluster_id, kubeconfig::Allowances},
-    decide::removal::Cause,
-    link::{DryRun, Effect, Group, Links, PlannedWrite, Report, Role, connect},
-    object::{Kind, Object, Place, Problem},
+    decide::{Key, removal::Cause},
+    link::{DryRun, Effect, Group, Link, Links, PlannedWrite, Report, Role, connect},
+    object::{Kind, Object, Place, Problem, Result},
     source::{self, Claims, manifests::Patience},
 };
 
@@ -65,6 +64,7 @@ impl Planned {
             reports.links.iter().filter_map(|report| Some(on(report, report.provider.failure()?))).collect();
         let unread = |reason| !matches!(reason, Reason::Progressing | Reason::SchemaMismatch);
         let complete = problems.is_empty()
+            && reports.unlisted.is_none()
             && !status::type_problems(reports).any(|(_, type_problem)| unread(type_problem.problem.reason));
         problems.extend(status::problems(reports));
         for report in &reports.links {
@@ -89,22 +89,20 @@ impl Inspector {
     }
 
     /// A fresh connection to each provider, by its name.
-    pub async fn providers(&self) -> Result<Vec<(String, Result<Connection, Problem>)>, Problem> {
+    pub async fn providers(&self) -> Result<Vec<(String, Result<Connection>)>> {
         let (links, ..) = self.links(&self.context(Arc::default()).await?, Scenario::Sweep).await?;
         let (config, links) = (links.config(), links.group.links());
-        Ok(join_all(
-            links.iter().map(async |link| (link.provider().name.clone(), connect(link, &config).await)),
-        )
-        .await)
+        let named = async |link: &Link| (link.provider().name.clone(), connect(link, &config).await);
+        Ok(join_all(links.iter().map(named)).await)
     }
 
     /// What a sweep would do. It writes nothing.
-    pub async fn plan(&self, scenario: Scenario) -> Result<Planned, Problem> {
+    pub async fn plan(&self, scenario: Scenario) -> Result<Planned> {
         self.sweep(scenario, &[]).await
     }
 
     /// Makes those of the removals that the planner still calls for.
-    pub async fn carry_out(&self, scenario: Scenario, removals: &[PlannedWrite]) -> Result<Planned, Problem> {
+    pub async fn carry_out(&self, scenario: Scenario, removals: &[PlannedWrite]) -> Result<Planned> {
         self.sweep(scenario, removals).await
     }
 
@@ -116,18 +114,16 @@ impl Inspector {
         keys.dedup();
         let direction =
             |flow| if flow == Flow::Export { Direction::ToProvider } else { Direction::FromProvider };
-        keys.into_iter()
-            .filter_map(|key| {
-                Some((key.type_id.resource.parse().ok()?, direction(key.type_id.flow), key.place))
-            })
-            .collect()
+        let claim =
+            |key: Key| Some((key.type_id.resource.parse().ok()?, direction(key.type_id.flow), key.place));
+        keys.into_iter().filter_map(claim).collect()
     }
 
     fn unbinds(&self, scenario: Scenario) -> bool {
-        scenario == Scenario::Unbind || self.binding.metadata.deletion_timestamp.is_some()
+        scenario == Scenario::Unbind || self.binding.is_deleting()
     }
 
-    async fn sweep(&self, scenario: Scenario, confirmed: &[PlannedWrite]) -> Result<Planned, Problem> {
+    async fn sweep(&self, scenario: Scenario, confirmed: &[PlannedWrite]) -> Result<Planned> {
         if !self.unbinds(scenario) {
             source::validate(&self.binding.spec)?;
         }
@@ -142,60 +138,24 @@ impl Inspector {
         }
         dry_run.restart(confirmed.iter().filter_map(|change| Some(change.removal.clone()?.1)).collect());
         links.sweep_once().await;
-        router.list().await;
+        let unlisted = router.list().await;
         router.attend().await;
-        let mut changes = dry_run.restart(BTreeSet::new());
         if matches!(scenario, Scenario::Sweep | Scenario::Unbind) {
-            let inventory = links.group.inventory();
-            let needed = if self.unbinds(scenario) {
-                Vec::new()
-            } else {
-                inventory::needed(&links.group, &self.binding.spec).unwrap_or(inventory.clone())
-            };
-            for entry in inventory.iter().filter(|entry| !needed.iter().any(|kept| kept.same_type(entry))) {
-                changes.extend(self.teardown(&context, entry, &changes).await?);
+            let needed = inventory::needed(&links.group, &self.binding.spec);
+            let needed = if self.unbinds(scenario) { Some(Vec::new()) } else { needed };
+            for entry in links.group.inventory() {
+                if needed.as_ref().is_some_and(|needed| !needed.iter().any(|kept| kept.same_type(&entry))) {
+                    context.tear_down(&links.config(), &entry).await?;
+                }
             }
         }
+        let mut changes = dry_run.restart(BTreeSet::new());
         changes.retain(|change| scenario.shows(change));
-        Ok(Planned::of(
-            changes,
-            &Reports { links: links.reports(), unrouted: lasting.unrouted.counts(), routing: false },
-        ))
+        let (links, unrouted) = (links.reports(), lasting.unrouted.counts());
+        Ok(Planned::of(changes, &Reports { links, unrouted, routing: false, unlisted }))
     }
 
-    /// What the controller does itself, once the links are done with a type.
-    async fn teardown(
-        &self,
-        context: &Context,
-        entry: &InventoryEntry,
-        planned: &[PlannedWrite],
-    ) -> Result<Vec<PlannedWrite>, Problem> {
-        let (kind, mut changes) = (Kind::from(entry), Vec::new());
-        let planned: BTreeSet<_> = planned
-            .iter()
-            .filter(|change| change.in_consumer && change.kind == kind)
-            .map(|change| &change.place)
-            .collect();
-        for copy in context
-            .imports(&self.binding, entry)
-            .await?
-            .iter()
-            .filter(|copy| !planned.contains(&copy.place()))
-        {
-            changes.push(PlannedWrite::local(Effect::Release, kind.clone(), copy.place()));
-        }
-        if context.unused_crd(&self.binding, entry).await?.is_some() {
-            let (kind, place) = (Kind::of::<CustomResourceDefinition>(), Place::global(entry.resource()));
-            changes.push(PlannedWrite::local(Effect::Delete, kind, place));
-        }
-        Ok(changes)
-    }
-
-    async fn links(
-        &self,
-        context: &Context,
-        scenario: Scenario,
-    ) -> Result<(Links, Arc<Router>, Lasting), Problem> {
+    async fn links(&self, context: &Context, scenario: Scenario) -> Result<(Links, Arc<Router>, Lasting)> {
         let mut binding = self.binding.clone();
         let stored = binding.status.clone().unwrap_or_default();
         let mut remembered = status::remembered(&stored);
@@ -218,7 +178,7 @@ impl Inspector {
     }
 
     /// The controller's flags are not known here. Their effects show in the Binding's status.
-    async fn context(&self, dry_run: Arc<DryRun>) -> Result<Context, Problem> {
+    async fn context(&self, dry_run: Arc<DryRun>) -> Result<Context> {
         let (place, status) = (place_of(&self.binding), self.binding.status.as_ref());
         let recorded_id = status.and_then(|status| status.consumer_id.clone());
         let own_id = match (cluster_id(&self.home).await, &recorded_id) {
@@ -226,13 +186,14 @@ impl Inspector {
             (id, _) => id?,
         };
         let (kind, registry) = (Kind::of::<Binding>(), Registry::default());
+        let own = ListQuery::new(&kind, &place.namespace);
         let all: Vec<Binding> = match self.home.list_all(&ListQuery::new(&kind, "")).await {
-            Err(error) if error.is_forbidden() => {
-                self.home.list_all(&ListQuery::new(&kind, &place.namespace)).await?
-            }
+            Err(error) if error.is_forbidden() => self.home.list_all(&own).await?,
             all => all?,
         };
-        registry.fill(all);
+        for binding in all {
+            registry.set(&place_of(&binding), Some(&Arc::new(binding)));
+        }
         let synced = status.and_then(|status| status.condition(ConditionType::Synced));
         let denied = synced.is_some_and(|synced| synced.reason == Reason::AccessDenied.to_string());
         Ok(Context {

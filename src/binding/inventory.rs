@@ -7,7 +7,10 @@ use bindery_api::{
     status::{Flow, InventoryEntry},
 };
 
-use crate::link::{Event, Group, LinkState, Places, ProviderEvent};
+use crate::{
+    decide::TypeId,
+    link::{Event, Group, LinkState, Places, ProviderEvent},
+};
 
 /// The inventory without the types and namespaces that have no copy and can get none, if that is certain.
 pub fn needed(group: &Group, spec: &BindingSpec) -> Option<Vec<InventoryEntry>> {
@@ -19,10 +22,8 @@ pub fn needed(group: &Group, spec: &BindingSpec) -> Option<Vec<InventoryEntry>> 
     }
     inventory.retain_mut(|entry| {
         let resource = entry.resource();
-        let mut own = types
-            .iter()
-            .filter(|(_, synced)| (synced.id.flow, &synced.id.resource) == (entry.flow, &resource))
-            .peekable();
+        let is_own = |id: &TypeId| id.flow == entry.flow && id.resource == resource;
+        let mut own = types.iter().filter(|(_, synced)| is_own(&synced.id)).peekable();
         // A resource in the spec is not synced while its CRD is missing, and may still have copies.
         if own.peek().is_none() {
             return entry.flow == Flow::Bound && spec.resources.iter().any(|bound| bound.name == resource);

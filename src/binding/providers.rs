@@ -11,21 +11,14 @@ use bindery_api::{
 
 use crate::link::{Event, Link, LinkState, Links, ProviderEvent, ProviderState, Report, Role};
 
-/// Brings the links in line with the spec's providers. `remembered` are those of a stored status.
-pub async fn arrange(
-    all: &Links,
-    spec: &BindingSpec,
-    providers: &[Provider],
-    remembered: Vec<ProviderState>,
-) {
+/// Brings the links in line with the spec's providers. `stored` are those of its status.
+pub async fn arrange(all: &Links, spec: &BindingSpec, providers: &[Provider], stored: Vec<ProviderState>) {
     let links = all.group.links();
     let known: Vec<_> =
-        links.iter().map(|link| ProviderState::clone(&link.provider())).chain(remembered).collect();
+        links.iter().map(|link| ProviderState::clone(&link.provider())).chain(stored).collect();
     let matches = assign(&known, providers, spec.kubeconfig_secret_ref.is_some());
-    let in_spec = |entry: &Provider| ProviderEvent::InSpec {
-        entry: entry.clone(),
-        selected: spec.provider_selector.is_some(),
-    };
+    let selected = spec.provider_selector.is_some();
+    let in_spec = |entry: &Provider| ProviderEvent::InSpec { entry: entry.clone(), selected };
     let (mut added, mut removed) = (Vec::new(), Vec::new());
     for (index, mut state) in known.into_iter().enumerate() {
         let entry =
@@ -91,12 +84,10 @@ pub async fn retire(all: &Links, policy: DeletionPolicy, providers: &[Provider])
     if departed.is_empty() {
         return;
     }
+    let states = active.iter().map(|link| link.provider());
     let current = Current {
-        identified: active
-            .iter()
-            .map(|link| link.provider())
-            .all(|state| state.id.is_some() || state.answered.is_some()),
-        answered: active.iter().all(|link| link.provider().connection.is_some()),
+        identified: states.clone().all(|state| state.id.is_some() || state.answered.is_some()),
+        answered: states.clone().all(|state| state.connection.is_some()),
         binds: !all.group.inventory_of(Flow::Bound).is_empty(),
     };
     // A duplicate of a departed provider is about to take its place.

@@ -54,7 +54,7 @@ pub fn place_of(binding: &Binding) -> Place {
 
 /// The resources that a Binding names or has selected.
 pub fn resources_of(binding: &Binding) -> BTreeSet<String> {
-    let recorded = binding.status.iter().flat_map(|status| &status.inventory);
+    let recorded = binding.inventory().iter();
     let selected = recorded.filter(|entry| entry.selected).map(bindery_api::status::InventoryEntry::resource);
     binding.spec.resources.iter().map(|resource| resource.name.clone()).chain(selected).collect()
 }
@@ -62,19 +62,9 @@ pub fn resources_of(binding: &Binding) -> BTreeSet<String> {
 /// The kubeconfig Secrets that a Binding names, or that its providers came from.
 fn named_secrets(binding: &Binding) -> BTreeSet<&str> {
     let listed = binding.spec.providers.iter().map(|provider| &provider.kubeconfig_secret_ref);
-    let known = binding
-        .status
-        .iter()
-        .flat_map(|status| &status.providers)
-        .map(|provider| &provider.kubeconfig_secret_ref);
-    binding
-        .spec
-        .kubeconfig_secret_ref
-        .iter()
-        .chain(listed)
-        .chain(known)
-        .map(|secret| secret.name.as_str())
-        .collect()
+    let known = binding.providers().iter().map(|provider| &provider.kubeconfig_secret_ref);
+    let references = binding.spec.kubeconfig_secret_ref.iter().chain(listed).chain(known);
+    references.map(|secret| secret.name.as_str()).collect()
 }
 
 pub fn uses_secret(binding: &Binding, secret: &Meta) -> bool {
@@ -109,12 +99,7 @@ fn footprint(binding: &Binding) -> impl PartialEq {
             status.providers.iter().map(|provider| (&provider.name, &provider.cluster_id)).collect();
         (providers, &status.inventory, &status.clashes)
     });
-    (
-        &binding.metadata.uid,
-        binding.metadata.generation,
-        binding.metadata.deletion_timestamp.is_some(),
-        status,
-    )
+    (&binding.metadata.uid, binding.metadata.generation, binding.is_deleting(), status)
 }
 
 fn is_waiting(binding: &Binding) -> bool {
@@ -125,13 +110,8 @@ fn is_waiting(binding: &Binding) -> bool {
 /// What changes when a Binding lets go of a copy.
 fn holdings(binding: &Binding) -> Option<impl PartialEq> {
     let status = binding.status.as_ref()?;
-    Some((
-        status.observed_generation,
-        status.providers.len(),
-        status.objects.map(|objects| objects.total),
-        &status.pending_since,
-        &status.conditions,
-    ))
+    let sizes = (status.providers.len(), status.objects.map(|objects| objects.total));
+    Some((status.observed_generation, sizes, &status.pending_since, &status.conditions))
 }
 
 impl Registry {
@@ -161,27 +141,19 @@ impl Registry {
         if before.as_deref().is_some_and(frees) {
             self.secrets_freed.notify_one();
         }
+        let (before, after) = (before.as_deref(), binding.map(|binding| &**binding));
         let mut concerned = Concerned::default();
-        if before.as_deref().is_some_and(|before| Some(holdings(before)) != binding.map(|now| holdings(now)))
-        {
-            concerned
-                .waiting
-                .extend(self.store.read().waiting.iter().filter(|other| *other != place).cloned());
+        if before.is_some() && before.map(holdings) != after.map(holdings) {
+            concerned.waiting.extend(self.store.read().waiting.iter().filter(|it| *it != place).cloned());
         }
-        if before.as_deref().map(footprint) != binding.map(|binding| footprint(binding)) {
-            let neighbours = before.iter().chain(binding).flat_map(|state| self.neighbours(state));
+        if before.map(footprint) != after.map(footprint) {
+            let neighbours = before.into_iter().chain(after).flat_map(|state| self.neighbours(state));
             concerned.neighbours.extend(neighbours.map(|other| place_of(&other)));
         }
         concerned
     }
 
-    pub fn fill(&self, bindings: Vec<Binding>) {
-        for binding in bindings {
-            self.set(&place_of(&binding), Some(&Arc::new(binding)));
-        }
-    }
-
-    pub fn places(&self) -> Vec<Place> {
+    pub fn places(&self) -> BTreeSet<Place> {
         self.store.read().bindings.keys().cloned().collect()
     }
 
@@ -203,20 +175,14 @@ impl Registry {
 
     pub fn users_of(&self, secret: &Meta) -> Vec<Arc<Binding>> {
         let store = self.store.read();
-        store
-            .in_namespace(&secret.namespace)
-            .map(|(_, binding)| binding)
-            .filter(|binding| uses_secret(binding, secret))
-            .cloned()
-            .collect()
+        let near = store.in_namespace(&secret.namespace).map(|(_, binding)| binding);
+        near.filter(|binding| uses_secret(binding, secret)).cloned().collect()
     }
 
     /// Whether a Binding other than `except`, and not on its way out, binds a resource.
     pub fn is_bound_elsewhere(&self, resource: &str, except: &Place) -> bool {
         self.store.read().bindings.iter().any(|(place, binding)| {
-            place != except
-                && binding.metadata.deletion_timestamp.is_none()
-                && resources_of(binding).contains(resource)
+            place != except && !binding.is_deleting() && resources_of(binding).contains(resource)
         })
     }
 
@@ -228,9 +194,8 @@ impl Registry {
 
 impl Store {
     fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a Place, &'a Arc<Binding>)> {
-        self.bindings
-            .range(Place::new(namespace, "")..)
-            .take_while(move |(place, _)| place.namespace == namespace)
+        let from = self.bindings.range(Place::new(namespace, "")..);
+        from.take_while(move |(place, _)| place.namespace == namespace)
     }
 }
 
@@ -244,14 +209,11 @@ impl Neighbours for Registry {
     }
 
     fn follows(&self, binding: &str, resource: &str) -> bool {
-        self.get(binding).filter(|binding| binding.metadata.deletion_timestamp.is_none()).is_some_and(
-            |binding| {
-                let named = binding.spec.resources.iter().find(|bound| bound.name == resource);
-                let selected =
-                    || binding.spec.resource_selector.is_some() && resources_of(&binding).contains(resource);
-                named.map_or_else(selected, |bound| bound.schema != SchemaPolicy::External)
-            },
-        )
+        let Some(binding) = self.get(binding).filter(|binding| !binding.is_deleting()) else { return false };
+        match binding.spec.resources.iter().find(|bound| bound.name == resource) {
+            Some(bound) => bound.schema != SchemaPolicy::External,
+            None => binding.spec.resource_selector.is_some() && resources_of(&binding).contains(resource),
+        }
     }
 
     fn in_namespace(&self, namespace: &str) -> Vec<Arc<Binding>> {
@@ -260,14 +222,8 @@ impl Neighbours for Registry {
 
     fn claim_paths(&self, resource: &str) -> Vec<String> {
         let store = self.store.read();
-        let references = store
-            .bindings
-            .values()
-            .flat_map(|binding| &binding.spec.permission_claims)
-            .flat_map(|claim| &claim.references);
-        references
-            .filter(|reference| reference.resource == resource)
-            .map(|reference| reference.json_path.clone())
-            .collect()
+        let claims = store.bindings.values().flat_map(|binding| &binding.spec.permission_claims);
+        let paths = claims.flat_map(|claim| &claim.references).filter(|path| path.resource == resource);
+        paths.map(|path| path.json_path.clone()).collect()
     }
 }

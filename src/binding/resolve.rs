@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use bindery_api::{
-    Binding, Reason,
+    Binding,
     binding::{KubeconfigSecretRef, Provider},
     markers::Owner,
     status::{Flow, InventoryEntry},
@@ -11,24 +11,25 @@ use bindery_api::{
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use tokio::time::Instant;
 
-use super::coverage::Covered;
+use super::{
+    Context,
+    context::Covered,
+    registry::{binds_or_claims, place_of},
+};
 use crate::{
-    binding::{
-        Context,
-        registry::{binds_or_claims, place_of},
-    },
     cluster::{Connector, ListQuery, Triggers},
     link::{BindingState, Config, Group, Spec},
-    object::{Kind, Meta, Object, Place, Problem},
+    object::{Kind, Meta, Place, Result, problem},
+    source,
     source::{
-        self, BoundSource, ResolvedSpec, Scope, Unrouted,
+        BoundSource, ResolvedSpec, Scope, Unrouted,
         manifests::{Memory, Patience},
     },
 };
 
 impl Context {
     /// The providers that the spec has now, in its order.
-    pub async fn providers(&self, binding: &Binding, unbinding: bool) -> Result<Vec<Provider>, Problem> {
+    pub async fn providers(&self, binding: &Binding, unbinding: bool) -> Result<Vec<Provider>> {
         match self.selected_or_named(binding).await {
             // Unbinding goes by the providers that are on record.
             Err(problem) if unbinding && problem.reason.stalls() => Ok(Vec::new()),
@@ -36,27 +37,22 @@ impl Context {
         }
     }
 
-    async fn selected_or_named(&self, binding: &Binding) -> Result<Vec<Provider>, Problem> {
+    async fn selected_or_named(&self, binding: &Binding) -> Result<Vec<Provider>> {
         let Some(labels) = &binding.spec.provider_selector else { return Ok(binding.spec.named_providers()) };
         let selector = source::selector("providerSelector", labels)?.to_string();
-        let query =
-            ListQuery::new(&Kind::of::<Secret>(), &place_of(binding).namespace).labelled(selector).metadata();
-        let secrets: Vec<Object> = self.home.list_all(&query).await.map_err(|error| match error.code() {
-            Some(400) => Problem::new(Reason::InvalidSelector, format!("providerSelector: {error}")),
+        let query = ListQuery::of::<Secret>(&place_of(binding).namespace).labelled(selector);
+        // A provider could otherwise add providers, through a Secret that a claim imports.
+        let selected = self.home.find(&query, |secret| !secret.came_from_provider()).await;
+        let selected = selected.map_err(|error| match error.code() {
+            Some(400) => problem!(InvalidSelector, "providerSelector: {error}"),
             _ => error.into(),
         })?;
-        // A provider could otherwise add providers, through a Secret that a claim imports.
-        let selected =
-            secrets.into_iter().map(|secret| secret.metadata).filter(|secret| !secret.came_from_provider());
         let provider = |Meta { name, .. }| Provider {
-            kubeconfig_secret_ref: KubeconfigSecretRef {
-                name: name.clone(),
-                ..KubeconfigSecretRef::default()
-            },
+            kubeconfig_secret_ref: KubeconfigSecretRef { name: name.clone(), key: None, context: None },
             name,
             cluster_id: None,
         };
-        Ok(selected.map(provider).collect())
+        Ok(selected.into_iter().map(provider).collect())
     }
 
     /// The resolved spec of a Binding, and the labels of the namespaces that it covers.
@@ -65,7 +61,7 @@ impl Context {
         binding: &Binding,
         inventory: &[InventoryEntry],
         unbinding: bool,
-    ) -> Result<(ResolvedSpec, Covered), Problem> {
+    ) -> Result<(ResolvedSpec, Covered)> {
         let namespace = place_of(binding).namespace;
         let neighbours = self.registry.neighbours(binding);
         let recorded =
@@ -73,19 +69,15 @@ impl Context {
         let known: BTreeSet<_> = recorded.chain([&namespace]).cloned().collect();
         let kind = Kind::of::<Namespace>();
         let found: Vec<Meta> = if binding.spec.namespace_selector.is_some() || known.len() > 1 {
-            let all: Vec<Object> = self.home.list_all(&ListQuery::new(&kind, "").metadata()).await?;
-            all.into_iter().map(|namespace| namespace.metadata).collect()
+            self.home.find(&ListQuery::new(&kind, ""), |_| true).await?
         } else if unbinding || self.minds_its_namespace(binding) {
             self.home.get_meta(&kind, &Place::global(&namespace)).await?.into_iter().collect()
         } else {
             // Nothing depends on its labels or its state.
             vec![Meta { name: namespace.clone(), ..Meta::default() }]
         };
-        let mut open: Covered = found
-            .into_iter()
-            .filter(|found| !found.deleting())
-            .map(|found| (found.name, found.labels))
-            .collect();
+        let open = found.into_iter().filter(|found| !found.deleting());
+        let mut open: Covered = open.map(|found| (found.name, found.labels)).collect();
         let closing = known.into_iter().filter(|name| !open.contains_key(name)).collect();
         open.retain(|name, labels| self.covers(binding, name, labels));
         let resolved = ResolvedSpec {
@@ -115,10 +107,9 @@ impl Context {
         lasting: &Lasting,
     ) -> (Spec, Arc<BoundSource>) {
         let (spec, owner) = (&resolved.spec, self.owner(binding));
-        let (home, timeout) = (self.home.with_timeout(spec.timeout.get()), spec.timeout.get());
+        let home = self.home.with_timeout(spec.timeout.get());
         let allowances = self.allowances.for_namespace(&owner.namespace, &self.namespace);
-        let connector =
-            Connector { home: home.clone(), namespace: owner.namespace.clone(), allowances, timeout };
+        let connector = Connector::new(home.clone(), &owner.namespace, allowances);
         let bound = BoundSource::new(Scope {
             resolved: resolved.clone(),
             neighbours: self.registry.clone(),
@@ -126,6 +117,7 @@ impl Context {
             configured: Instant::now(),
             unrouted: lasting.unrouted.clone(),
         });
+        let account = resolved.account.as_ref().map(|account| home.acting_as(&owner.namespace, account));
         let config = Config {
             label: owner.label(),
             binding: Some(resolved.binding.clone()),
@@ -136,10 +128,7 @@ impl Context {
             writer: self.writer.clone(),
             group: lasting.group.clone(),
             off_limits: binds_or_claims(binding).then(|| self.own_id.clone()),
-            account: resolved
-                .account
-                .as_ref()
-                .map_or_else(|| home.clone(), |account| home.acting_as(&owner.namespace, account)),
+            account: account.unwrap_or_else(|| home.clone()),
             home,
             owner,
             closing: resolved.closing.clone(),
@@ -162,12 +151,7 @@ pub struct Lasting {
 
 impl Lasting {
     pub fn new(group: Arc<Group>, patience: Patience, triggers: Option<Triggers>) -> Self {
-        Self {
-            started: Instant::now(),
-            group,
-            unrouted: Arc::default(),
-            triggers,
-            manifests: Memory::new(patience),
-        }
+        let (unrouted, manifests) = (Arc::default(), Memory::new(patience));
+        Self { started: Instant::now(), group, unrouted, triggers, manifests }
     }
 }

@@ -9,17 +9,17 @@ use std::{
     time::Duration,
 };
 
-use bindery_api::{Reason, markers};
+use bindery_api::markers;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use crate::{
     backoff::Backoff,
-    cluster::{Signal, Subscription},
+    cluster::{Signal, Subscription, discovery},
     decide::{Action, Key, Plan, Verdict, hold},
     link::{Config, Event, Group, Link, Lister, SyncedType, WaitingFor, Written, annotate, let_go},
-    object::{Meta, Problem, Version},
+    object::{Meta, Problem, Result, Version, problem},
     source::{BoundSource, Duty, Unrouted},
 };
 
@@ -33,6 +33,8 @@ pub struct Router {
     serving: Mutex<(Arc<Config>, Arc<BoundSource>)>,
     /// The count of [`Group::routing`] that the last list was for.
     listed: AtomicU64,
+    /// Why that list may have missed objects.
+    pub failure: Mutex<Option<Problem>>,
 }
 
 impl Router {
@@ -40,12 +42,8 @@ impl Router {
         let (group, unrouted) = (config.group.clone(), bound.scope.unrouted.clone());
         group.reroute();
         unrouted.clear();
-        Arc::new(Self {
-            group,
-            unrouted,
-            serving: Mutex::new((config.clone(), bound.clone())),
-            listed: 0.into(),
-        })
+        let serving = Mutex::new((config.clone(), bound.clone()));
+        Arc::new(Self { group, unrouted, serving, listed: 0.into(), failure: Mutex::default() })
     }
 
     /// Takes a spec in which only namespaces differ. The links' sweeps of those note their objects.
@@ -65,18 +63,18 @@ impl Router {
 
     pub async fn run(self: Arc<Self>) {
         let (mut routing, mut backoff) = (self.group.routing.subscribe(), Backoff::default());
-        let (mut _subscriptions, mut retry_at) = (Vec::new(), None);
+        let (mut _subscriptions, mut tried, mut retry_at) = (Vec::new(), None, None);
         loop {
-            let (count, mut done) = (*routing.borrow_and_update(), true);
-            if retry_at.take_if(|at| *at <= Instant::now()).is_some()
-                || count != self.listed.load(Ordering::SeqCst)
-            {
+            let (count, mut done, mut settles) = (*routing.borrow_and_update(), true, false);
+            if retry_at.take_if(|at| *at <= Instant::now()).is_some() || tried != Some(count) {
                 self.group.tell_all(|| Event::Retry(WaitingFor::Route)).await;
-                _subscriptions = self.subscribe().await;
-                done = Box::pin(self.list()).await;
+                (_subscriptions, tried) = (self.subscribe().await, Some(count));
+                let failure = Box::pin(self.list()).await;
+                (done, settles) = (failure.is_none(), self.needs_lists());
+                *self.failure.lock() = failure;
             }
             done &= Box::pin(self.attend()).await;
-            let settles = self.listed.swap(count, Ordering::SeqCst) != count && self.needs_lists();
+            self.listed.store(count, Ordering::SeqCst);
             if settles { &self.group.urgent_news } else { &self.group.news }.notify_one();
             if !done {
                 retry_at.get_or_insert_with(|| Instant::now() + backoff.next(Duration::from_secs(30)));
@@ -97,11 +95,12 @@ impl Router {
     }
 
     async fn subscribe(self: &Arc<Self>) -> Vec<Subscription> {
-        let (triggers, mut subscriptions) = (self.serving.lock().0.triggers.clone(), Vec::new());
-        for (triggers, synced) in triggers.iter().cycle().zip(self.types()) {
+        let Some(triggers) = self.serving.lock().0.triggers.clone() else { return Vec::new() };
+        let mut subscriptions = Vec::new();
+        for synced in self.types() {
             let (router, kind) = (self.clone(), synced.kind.clone());
             let callback = move |signal: &Signal<'_>| match signal.meta() {
-                Some(object) => _ = router.route(&synced, object, matches!(signal, Signal::Present(_))),
+                Some(object) => _ = router.route(&synced, object),
                 None => router.group.reroute(),
             };
             subscriptions.push(triggers.subscribe(&kind, callback).await);
@@ -110,29 +109,29 @@ impl Router {
     }
 
     /// Notes an object if no link can serve it. Returns the link that should have it, and may have passed it by.
-    fn route(&self, synced: &Arc<SyncedType>, object: &Meta, present: bool) -> Option<(Link, Key)> {
+    fn route(&self, synced: &Arc<SyncedType>, object: &Meta) -> Option<(Link, Key)> {
         let (config, bound) = self.serving.lock().clone();
         let key = config.keys_of_source(synced, object).pop()?;
         let Duty::Of(link, _) = bound.duty(&config, synced, &key, object) else { return None };
         let has_it =
             object.has_finalizer(markers::SYNC_FINALIZER) && link.read(|state| state.ledger.holds_copy(&key));
-        (present && !has_it && link.provider().failure().is_none()).then_some((link, key))
+        (!has_it && link.provider().failure().is_none()).then_some((link, key))
     }
 
-    /// Goes through all objects. Returns whether every list succeeded.
-    pub async fn list(&self) -> bool {
-        let (config, mut complete) = (self.serving.lock().0.clone(), true);
+    /// Goes through all objects. Returns why a list failed, if one did.
+    pub async fn list(&self) -> Option<Problem> {
+        let (config, mut failure) = (self.serving.lock().0.clone(), None);
         self.unrouted.retry(|_| true);
         for synced in self.types() {
             let mut lister = Lister::of_sources(&config, &synced);
             while let Some(object) = lister.next().await {
-                if let Some((link, key)) = self.route(&synced, &object.metadata, true) {
+                if let Some((link, key)) = self.route(&synced, &object.metadata) {
                     link.tell(Event::Expect(key)).await;
                 }
             }
-            complete &= lister.failure.is_none();
+            failure = failure.or(lister.failure);
         }
-        complete
+        failure
     }
 
     /// Acts on the objects that are due, from live reads. Returns whether that has all succeeded.
@@ -148,28 +147,15 @@ impl Router {
     }
 
     /// Returns what stands in the object's way, if anything does.
-    async fn attend_to(
-        &self,
-        synced: &Arc<SyncedType>,
-        key: &Key,
-    ) -> Result<Option<(Version, Problem)>, Problem> {
+    async fn attend_to(&self, synced: &Arc<SyncedType>, key: &Key) -> Result<Option<(Version, Problem)>> {
         let ((config, bound), kind) = (self.serving.lock().clone(), &synced.kind);
-        let mut written = Written::Outdated;
+        let read = async || {
+            let reply = config.consumer(&key.place.namespace).get_meta(kind, &key.place).await;
+            discovery::unless_gone(&config.home, kind, reply).await
+        };
+        let mut latest = read().await?;
         for _ in 0..MOST_ROUNDS {
-            let object = match written {
-                Written::Done(object) => object.map(|object| object.metadata),
-                Written::Outdated => {
-                    match config.consumer(&key.place.namespace).get_meta(kind, &key.place).await {
-                        Err(error)
-                            if crate::cluster::discovery::went_with_crd(&config.home, kind, &error).await =>
-                        {
-                            None
-                        }
-                        object => object?,
-                    }
-                }
-            };
-            let Some(object) = object else { return Ok(None) };
+            let Some(object) = latest else { return Ok(None) };
             let (marks, problem) = match bound.find_duty(&config, synced, key, &object) {
                 Duty::Unserved(marks, problem) => (marks, problem),
                 Duty::Of(link, _) => {
@@ -178,22 +164,27 @@ impl Router {
                 }
                 Duty::None => return Ok(None),
             };
-            written = match hold(Some(&marks), &problem) {
+            let written = match hold(Some(&marks), &problem) {
                 Plan::Done(Verdict::Trouble(problem)) => return Ok(Some((object.version(), problem))),
                 Plan::Done(_) => return Ok(None),
-                Plan::Do(actions) if !actions.contains(&Action::LetGo) => {
-                    let [Action::Annotate(problem)] = &actions[..] else { return Ok(None) };
+                Plan::Do(Action::Annotate(problem)) => {
                     annotate(&config, kind, &object, problem.as_ref()).await?
                 }
                 Plan::Do(_) => {
                     self.group.note_unreached(object.label(markers::PLACED_ON).unwrap_or_default()).await;
-                    match let_go(&config, kind, &object).await? {
-                        Written::Done(_) => return Ok(None),
-                        Written::Outdated => Written::Outdated,
+                    let written = let_go(&config, kind, &object).await?;
+                    if matches!(written, Written::Done(_)) {
+                        return Ok(None);
                     }
+                    written
                 }
             };
+            latest = if let Written::Done(object) = written {
+                object.map(|object| object.metadata)
+            } else {
+                read().await?
+            };
         }
-        Err(Problem::new(Reason::Progressing, "it keeps changing while it is being synced"))
+        Err(problem!(Progressing, "it keeps changing while it is being synced"))
     }
 }

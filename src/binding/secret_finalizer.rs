@@ -3,32 +3,23 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bindery_api::{Binding, markers::SECRET_FINALIZER};
-use k8s_openapi::{
-    api::core::v1::{Namespace, Secret},
-    jiff::Timestamp,
-};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::registry::{self, Registry};
 use crate::{
-    cluster::{Error, ListQuery, Session, Signal, Triggers},
-    object::{Kind, Meta, Object, Place, Version},
+    cluster::{ListQuery, Reply, Session, Signal, Triggers},
+    object::{Kind, Meta, Object, Place, Version, since},
 };
 
 /// How long a deleted Secret waits for its Binding to be deleted too. With the next look, that is under 15 s.
 const GRACE: Duration = Duration::from_secs(13);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
-#[derive(Clone)]
 pub struct SecretFinalizer {
     home: Session,
     registry: Arc<Registry>,
-    shared: Arc<Shared>,
-}
-
-#[derive(Default)]
-struct Shared {
     /// The Secrets that have the finalizer.
     held: Mutex<BTreeMap<Place, Meta>>,
     /// The states that our own patches made. They are no change of credentials.
@@ -39,41 +30,43 @@ struct Shared {
 }
 
 impl SecretFinalizer {
-    pub fn new(home: &Session, registry: &Arc<Registry>) -> Self {
-        Self { home: home.clone(), registry: registry.clone(), shared: Arc::default() }
+    pub fn new(home: &Session, registry: &Arc<Registry>) -> Arc<Self> {
+        let (home, registry, (held, written, adding, wake)) =
+            (home.clone(), registry.clone(), Default::default());
+        Arc::new(Self { home, registry, held, written, adding, wake, missed: Mutex::new(true) })
     }
 
     /// Puts the finalizer on a Secret that exists.
-    pub async fn hold(&self, place: &Place) -> Result<(), Error> {
-        let is_held = || self.shared.held.lock().contains_key(place);
+    pub async fn hold(&self, place: &Place) -> Reply<()> {
+        let is_held = || self.held.lock().contains_key(place);
         if is_held() {
             return Ok(());
         }
-        let _turn = self.shared.adding.lock().await;
+        let _turn = self.adding.lock().await;
         let kind = Kind::of::<Secret>();
         let unheld = if is_held() { None } else { self.home.get_meta(&kind, place).await? };
         let Some(mut secret) = unheld.filter(|secret| !secret.deleting()) else { return Ok(()) };
         if !secret.has_finalizer(SECRET_FINALIZER) {
             secret =
                 self.home.set_finalizer::<Object>(&kind, &secret, SECRET_FINALIZER, true).await?.metadata;
-            self.shared.written.lock().insert(place.clone(), secret.version());
+            self.written.lock().insert(place.clone(), secret.version());
         }
         // The watch may have been quicker, with a later state.
-        self.shared.held.lock().entry(place.clone()).or_insert(secret.slim());
-        self.shared.wake.notify_one();
+        self.held.lock().entry(place.clone()).or_insert(secret.slim());
+        self.wake.notify_one();
         Ok(())
     }
 
     pub fn wrote(&self, secret: &Meta) -> bool {
-        self.shared.written.lock().get(&secret.place()) == Some(&secret.version())
+        secret.has_finalizer(SECRET_FINALIZER)
+            && self.written.lock().get(&secret.place()) == Some(&secret.version())
     }
 
     /// Takes the finalizer from Secrets that no longer need it.
-    pub async fn run(&self, triggers: &Triggers) {
-        let shared = self.shared.clone();
-        *shared.missed.lock() = true;
+    pub async fn run(self: &Arc<Self>, triggers: &Triggers) {
+        let own = self.clone();
         let _subscription =
-            triggers.subscribe(&Kind::of::<Secret>(), move |signal| shared.signalled(signal)).await;
+            triggers.subscribe(&Kind::of::<Secret>(), move |signal| own.signalled(signal)).await;
         let _ = self.registry.listed.subscribe().wait_for(|listed| *listed).await;
         loop {
             let again = self.review_all().await.unwrap_or_else(|error| {
@@ -82,83 +75,71 @@ impl SecretFinalizer {
             });
             tokio::select! {
                 () = tokio::time::sleep(LOOK_EVERY), if again => {}
-                () = self.shared.wake.notified() => {}
+                () = self.wake.notified() => {}
                 () = self.registry.secrets_freed.notified() => {}
             }
         }
     }
 
     /// Returns whether time alone may change an answer.
-    async fn review_all(&self) -> Result<bool, Error> {
-        if std::mem::take(&mut *self.shared.missed.lock()) {
-            self.survey().await.inspect_err(|_| *self.shared.missed.lock() = true)?;
+    async fn review_all(&self) -> Reply<bool> {
+        if std::mem::take(&mut *self.missed.lock()) {
+            self.survey().await.inspect_err(|_| *self.missed.lock() = true)?;
         }
-        let held: Vec<_> = self.shared.held.lock().values().cloned().collect();
+        let held: Vec<_> = self.held.lock().values().cloned().collect();
         let mut again = Ok(false);
         for secret in held {
             let users = self.registry.users_of(&secret);
-            if !secret.deleting() && !users.is_empty() || users.iter().any(|user| is_deleting(user)) {
+            if !secret.deleting() && !users.is_empty() || users.iter().any(|user| user.is_deleting()) {
                 continue;
             }
-            let waits = if in_grace(&secret) && !users.is_empty() {
-                Ok(true)
-            } else {
-                self.review(&secret.place()).await
-            };
+            let is_early = in_grace(&secret) && !users.is_empty();
+            let waits = if is_early { Ok(true) } else { self.review(&secret.place()).await };
             again = again.and_then(|again| Ok(waits? || again));
         }
         again
     }
 
-    async fn survey(&self) -> Result<(), Error> {
-        let mut listing = self.home.list(&ListQuery::new(&Kind::of::<Secret>(), "").metadata()).await?;
-        while let Some(Object { metadata, .. }) = listing.next().await? {
-            if metadata.has_finalizer(SECRET_FINALIZER) {
-                let mut held = self.shared.held.lock();
-                if !held
-                    .get(&metadata.place())
-                    .is_some_and(|known| known.version().includes(&metadata.version()))
-                {
-                    held.insert(metadata.place(), metadata.slim());
-                }
+    async fn survey(&self) -> Reply<()> {
+        let query = ListQuery::of::<Secret>("");
+        for secret in self.home.find(&query, |secret| secret.has_finalizer(SECRET_FINALIZER)).await? {
+            let mut held = self.held.lock();
+            if !held.get(&secret.place()).is_some_and(|known| known.version().includes(&secret.version())) {
+                held.insert(secret.place(), secret);
             }
         }
         Ok(())
     }
 
     /// Decides by live reads, since another shard may know a Binding that our store does not have yet.
-    async fn review(&self, place: &Place) -> Result<bool, Error> {
+    async fn review(&self, place: &Place) -> Reply<bool> {
         let kind = Kind::of::<Secret>();
-        let Some(secret) =
-            self.home.get_meta(&kind, place).await?.filter(|secret| secret.has_finalizer(SECRET_FINALIZER))
-        else {
-            self.shared.forget(place);
+        let secret = self.home.get_meta(&kind, place).await?;
+        let Some(secret) = secret.filter(|secret| secret.has_finalizer(SECRET_FINALIZER)) else {
+            self.forget(place);
             return Ok(false);
         };
-        let mut users: Vec<Binding> =
-            self.home.list_all(&ListQuery::new(&Kind::of::<Binding>(), &place.namespace)).await?;
+        let mut users: Vec<Binding> = self.home.list_all(&ListQuery::of::<Binding>(&place.namespace)).await?;
         users.retain(|binding| registry::uses_secret(binding, &secret));
         if !users.is_empty() {
             let namespace =
                 self.home.get_meta(&Kind::of::<Namespace>(), &Place::global(&place.namespace)).await?;
             let closing = namespace.is_some_and(|namespace| namespace.deleting());
-            if !secret.deleting() || in_grace(&secret) || closing || users.iter().any(is_deleting) {
+            if !secret.deleting() || in_grace(&secret) || closing || users.iter().any(Binding::is_deleting) {
                 return Ok(true);
             }
         }
-        let _turn = self.shared.adding.lock().await;
+        let _turn = self.adding.lock().await;
         match self.home.set_finalizer::<Object>(&kind, &secret, SECRET_FINALIZER, false).await {
             Err(error) if error.is_conflict() => Ok(true),
             Err(error) if !error.says_absent(&place.name) => Err(error),
             _ => {
-                self.shared.forget(place);
+                self.forget(place);
                 Ok(false)
             }
         }
     }
-}
 
-impl Shared {
     fn signalled(&self, signal: &Signal<'_>) {
         match signal {
             Signal::Present(secret) if secret.has_finalizer(SECRET_FINALIZER) => {
@@ -177,13 +158,6 @@ impl Shared {
     }
 }
 
-fn is_deleting(binding: &Binding) -> bool {
-    binding.metadata.deletion_timestamp.is_some()
-}
-
 fn in_grace(secret: &Meta) -> bool {
-    secret
-        .deletion_timestamp
-        .as_ref()
-        .is_some_and(|deleted| Timestamp::now() < deleted.0.saturating_add(GRACE).unwrap_or(deleted.0))
+    secret.deletion_timestamp.as_ref().is_some_and(|deleted| since(deleted.0) < GRACE)
 }

@@ -1,20 +1,34 @@
 //! Keeping a supervisor for each Binding of this shard, and the registry of all.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    future::ready,
+    sync::Arc,
+};
 
 use bindery_api::Binding;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, stream, stream::BoxStream};
+use kube::{
+    Api,
+    core::{DeserializeGuard, error_boundary::InvalidObject},
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, Event},
+    },
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Context,
     inbox::Inbox,
-    registry::Concerned,
+    registry::place_of,
     secret_finalizer::SecretFinalizer,
-    supervisor::Supervisor,
-    updates::{Update, updates},
+    supervisor::{Shared, Supervisor},
 };
-use crate::{cluster::Triggers, object::Place};
+use crate::{
+    cluster::{Session, Triggers},
+    object::Place,
+};
 
 struct Running {
     uid: Option<String>,
@@ -22,93 +36,111 @@ struct Running {
     _task: AbortOnDropHandle<()>,
 }
 
-struct Shard<'a> {
-    context: &'a Arc<Context>,
-    triggers: &'a Triggers,
-    secrets: &'a SecretFinalizer,
+struct Shard {
+    shared: Arc<Shared>,
     running: HashMap<Place, Running>,
+}
+
+/// A change to the set of Bindings that a selector matches.
+enum Update {
+    Set(Place, Option<Arc<Binding>>),
+    /// A list has ended. It had these, and the rest are gone.
+    Listed(BTreeSet<Place>),
 }
 
 /// Never returns. Dropping the future stops every write.
 pub async fn run(context: &Arc<Context>, triggers: &Triggers, selector: &str) {
     let secrets = SecretFinalizer::new(&context.home, &context.registry);
-    tokio::join!(supervise_all(context, triggers, &secrets, selector), secrets.run(triggers));
+    let shared = Shared { context: context.clone(), triggers: triggers.clone(), secrets: secrets.clone() };
+    let shard = Shard { shared: Arc::new(shared), running: HashMap::new() };
+    tokio::join!(shard.run(&context.home, selector), secrets.run(triggers));
 }
 
-async fn supervise_all(
-    context: &Arc<Context>,
-    triggers: &Triggers,
-    secrets: &SecretFinalizer,
-    selector: &str,
-) {
-    let mut shard = Shard { context, triggers, secrets, running: HashMap::new() };
-    let mut all = updates(&context.home, "").boxed();
-    // No supervisor starts before it can see all of its neighbours.
-    let mut first = Vec::new();
-    while let Some(update) = all.next().await {
-        shard.register(&update);
-        if matches!(update, Update::Listed(_)) {
-            break;
+impl Shard {
+    async fn run(mut self, home: &Session, selector: &str) {
+        let (mut all, mut first) = (updates(home, ""), Vec::new());
+        // No supervisor starts before it can see all of its neighbours.
+        while !matches!(first.last(), Some(Update::Listed(_)))
+            && let Some(update) = all.next().await
+        {
+            self.register(&update);
+            first.push(update);
         }
-        first.extend(selector.is_empty().then_some(update));
-    }
-    context.registry.listed.send_replace(true);
-    for update in first {
-        shard.supervise(update);
-    }
-    let own =
-        if selector.is_empty() { stream::empty().boxed() } else { updates(&context.home, selector).boxed() };
-    let mut both = stream::select(all.map(|update| (true, update)), own.map(|update| (false, update)));
-    while let Some((of_all, update)) = both.next().await {
-        if of_all {
-            shard.register(&update);
-        }
-        if !of_all || selector.is_empty() {
-            shard.supervise(update);
-        }
-    }
-}
-
-impl Shard<'_> {
-    fn register(&self, update: &Update<Binding>) {
-        let registry = &self.context.registry;
-        match update {
-            Update::Set(place, binding) => self.announce(place, &registry.set(place, binding.as_ref())),
-            Update::Listed(places) => {
-                for place in registry.places().iter().filter(|place| !places.contains(place)) {
-                    self.announce(place, &registry.set(place, None));
-                }
+        self.shared.context.registry.listed.send_replace(true);
+        first.into_iter().filter(|_| selector.is_empty()).for_each(|update| self.supervise(update));
+        let own = if selector.is_empty() { stream::empty().boxed() } else { updates(home, selector) };
+        let mut both = stream::select(all.map(|update| (true, update)), own.map(|update| (false, update)));
+        while let Some((of_all, update)) = both.next().await {
+            if of_all {
+                self.register(&update);
+            }
+            if !of_all || selector.is_empty() {
+                self.supervise(update);
             }
         }
     }
 
-    fn announce(&self, changed: &Place, concerned: &Concerned) {
-        for running in concerned.neighbours.iter().filter_map(|place| self.running.get(place)) {
-            running.inbox.post(|mail| mail.neighbours = true);
-        }
-        for running in concerned.waiting.iter().filter_map(|place| self.running.get(place)) {
-            running.inbox.post(|mail| _ = mail.releasers.insert(changed.to_string()));
+    fn register(&self, update: &Update) {
+        let registry = &self.shared.context.registry;
+        let set = |changed: &Place, binding| {
+            let concerned = registry.set(changed, binding);
+            for running in concerned.neighbours.iter().filter_map(|place| self.running.get(place)) {
+                running.inbox.post(|mail| mail.neighbours = true);
+            }
+            for running in concerned.waiting.iter().filter_map(|place| self.running.get(place)) {
+                running.inbox.post(|mail| _ = mail.releasers.insert(changed.to_string()));
+            }
+        };
+        match update {
+            Update::Set(place, binding) => set(place, binding.as_ref()),
+            Update::Listed(places) => registry.places().difference(places).for_each(|gone| set(gone, None)),
         }
     }
 
-    fn supervise(&mut self, update: Update<Binding>) {
+    fn supervise(&mut self, update: Update) {
         match update {
             Update::Listed(places) => self.running.retain(|place, _| places.contains(place)),
             Update::Set(place, None) => _ = self.running.remove(&place),
             Update::Set(place, Some(binding)) => {
-                if let Some(running) =
-                    self.running.get(&place).filter(|running| running.uid == binding.metadata.uid)
-                {
+                let (uid, inbox) = (binding.metadata.uid.clone(), Arc::<Inbox>::default());
+                if let Some(running) = self.running.get(&place).filter(|running| running.uid == uid) {
                     return running.inbox.post(|mail| mail.binding = Some(binding));
                 }
                 self.running.remove(&place);
-                let (uid, inbox) = (binding.metadata.uid.clone(), Arc::<Inbox>::default());
-                let supervisor = Supervisor::new(self.context, self.triggers, self.secrets, binding, &inbox);
-                self.running.insert(
-                    place,
-                    Running { uid, inbox, _task: AbortOnDropHandle::new(tokio::spawn(supervisor.run())) },
-                );
+                let task = tokio::spawn(Supervisor::new(&self.shared, binding, &inbox).run());
+                self.running.insert(place, Running { uid, inbox, _task: AbortOnDropHandle::new(task) });
             }
         }
     }
+}
+
+/// It never ends. A Binding that cannot be read is left out, and does not stop the others.
+fn updates(home: &Session, selector: &str) -> BoxStream<'static, Update> {
+    let (config, mut listed) = (watcher::Config::default().labels(selector), BTreeSet::new());
+    let mut update = move |event| match event {
+        Event::Init => {
+            listed.clear();
+            None
+        }
+        Event::InitApply(found) => readable(found).map(|binding| {
+            listed.insert(place_of(&binding));
+            Update::Set(place_of(&binding), Some(binding))
+        }),
+        Event::InitDone => Some(Update::Listed(std::mem::take(&mut listed))),
+        Event::Apply(found) => readable(found).map(|binding| Update::Set(place_of(&binding), Some(binding))),
+        Event::Delete(gone) => readable(gone).map(|binding| Update::Set(place_of(&binding), None)),
+    };
+    let complain =
+        |error| tracing::warn!("cannot watch Bindings; check that their CRD is installed: {error}");
+    let events = watcher::watcher(Api::all(home.client()), config).default_backoff();
+    events.filter_map(move |event| ready(event.map_err(complain).ok().and_then(&mut update))).boxed()
+}
+
+fn readable(DeserializeGuard(read): DeserializeGuard<Binding>) -> Option<Arc<Binding>> {
+    let complain = |InvalidObject { metadata, error }| {
+        tracing::warn!("cannot read Binding {:?}; is its CRD of this release? {error}", metadata.name);
+    };
+    let mut binding = read.map_err(complain).ok()?;
+    binding.metadata.managed_fields = None;
+    Some(Arc::new(binding))
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    iter::repeat,
     sync::Arc,
 };
 
@@ -14,7 +15,7 @@ use bindery_api::{
 };
 
 use crate::{
-    link::{Counts, LISTED, Places, ProviderState, Report, Role, TypeProblem},
+    link::{Counts, Group, LISTED, Places, ProviderState, Report, Role, TypeProblem},
     object::Problem,
 };
 
@@ -26,6 +27,8 @@ pub struct Reports {
     pub unrouted: Counts,
     /// Whether the router has yet to look at the objects.
     pub routing: bool,
+    /// Why it could not look at all of them.
+    pub unlisted: Option<Problem>,
 }
 
 impl Reports {
@@ -51,14 +54,11 @@ pub fn remembered(status: &BindingStatus) -> Vec<ProviderState> {
     let mut allowed = BTreeMap::new();
     for Allowed { cluster_ids, places } in status.allowed.iter().flatten() {
         let places = Arc::new(Places::from_stored(places));
-        allowed.extend(cluster_ids.iter().map(|id| (id, places.clone())));
+        allowed.extend(cluster_ids.iter().map(|id| (id.clone(), places.clone())));
     }
+    let allowed_by = |id: &String| allowed.get(id).unwrap_or(&everywhere).clone();
     let state = |provider: &ProviderStatus| ProviderState {
-        allowed: provider
-            .cluster_id
-            .as_ref()
-            .map(|id| allowed.get(id).unwrap_or(&everywhere).clone())
-            .unwrap_or_default(),
+        allowed: provider.cluster_id.as_ref().map(allowed_by).unwrap_or_default(),
         name: provider.name.clone(),
         secret: provider.kubeconfig_secret_ref.clone(),
         selected: provider.selected,
@@ -77,12 +77,9 @@ pub fn remembered(status: &BindingStatus) -> Vec<ProviderState> {
 }
 
 /// Sets what must survive a restart. A provider that has not answered yet keeps the state that it had.
-pub fn remember(
-    status: &mut BindingStatus,
-    spec: &BindingSpec,
-    reports: &Reports,
-    inventory: Vec<InventoryEntry>,
-) {
+pub fn remember(status: &mut BindingStatus, spec: &BindingSpec, reports: &Reports, group: &Group) {
+    let inventory = group.inventory();
+    status.orphaned_on.clone_from(&group.record.borrow().orphaned_on);
     let states: Vec<_> = reports.links.iter().map(|report| &*report.provider).collect();
     status.providers = states.iter().map(|state| provider(state, &status.providers)).collect();
     let named = spec.resources.iter().map(|resource| resource.name.clone());
@@ -106,10 +103,8 @@ fn allowed(states: &[&ProviderState]) -> Vec<Allowed> {
     for state in states.iter().filter(|state| *state.allowed != Places::default()) {
         providers.entry(&*state.allowed).or_default().extend(state.id.clone());
     }
-    providers
-        .into_iter()
-        .map(|(places, cluster_ids)| Allowed { cluster_ids, places: places.stored() })
-        .collect()
+    let entry = |(places, cluster_ids): (&Places, _)| Allowed { cluster_ids, places: places.stored() };
+    providers.into_iter().map(entry).collect()
 }
 
 fn provider(state: &ProviderState, before: &[ProviderStatus]) -> ProviderStatus {
@@ -138,10 +133,7 @@ fn provider(state: &ProviderState, before: &[ProviderStatus]) -> ProviderStatus 
 pub fn type_problems(reports: &Reports) -> impl Iterator<Item = (&Report, &TypeProblem)> {
     let may_offer =
         |report: &Report, resource: &str| report.provider.offers(resource).unwrap_or(!report.has_answered());
-    let all = reports
-        .links
-        .iter()
-        .flat_map(|report| report.type_problems.iter().map(move |type_problem| (report, type_problem)));
+    let all = reports.links.iter().flat_map(|report| repeat(report).zip(&report.type_problems));
     all.filter(move |(_, type_problem)| {
         !type_problem.unless_offered
             || !reports.links.iter().any(|other| may_offer(other, &type_problem.resource))
@@ -166,20 +158,16 @@ pub fn problems(reports: &Reports) -> Vec<ObjectProblem> {
     for (report, counts) in reports.counts() {
         for (key, problem) in &counts.problems {
             let (namespace, name) = (key.place.namespace.clone(), key.place.name.clone());
-            objects.insert(
-                (key, report.map(|report| &report.provider.name)),
-                ObjectProblem { namespace, name, ..listed(report, &key.type_id.resource, problem) },
-            );
+            let problem = ObjectProblem { namespace, name, ..listed(report, &key.type_id.resource, problem) };
+            objects.insert((key, report.map(|report| &report.provider.name)), problem);
         }
     }
     whole.into_iter().chain(objects.into_values()).take(LISTED).collect()
 }
 
 pub fn counts(reports: &Reports) -> ObjectCounts {
-    let [total, synced, healthy] =
-        [|counts: &Counts| counts.total, |counts: &Counts| counts.synced, |counts: &Counts| counts.healthy]
-            .map(|count| reports.sum(count));
-    ObjectCounts { total, synced, healthy }
+    let (total, synced) = (reports.sum(|counts| counts.total), reports.sum(|counts| counts.synced));
+    ObjectCounts { total, synced, healthy: reports.sum(|counts| counts.healthy) }
 }
 
 /// Sets the figures and lists that say how things are.

@@ -7,7 +7,6 @@ mod publish;
 mod unbind;
 
 use std::{
-    collections::BTreeSet,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -18,31 +17,30 @@ use bindery_api::{
     markers::{REQUESTED_AT, UNBIND_FINALIZER},
     status::{Clash, Flow},
 };
-use kube::{Resource, ResourceExt};
+use futures::future::OptionFuture;
+use kube::ResourceExt;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    clashes,
-    coverage::Covered,
+    Context, clashes,
+    context::Covered,
     heartbeat,
     inbox::{Inbox, version_of},
     providers,
+    registry::{binds, place_of},
     resolve::Lasting,
     router::Router,
+    secret_finalizer::SecretFinalizer,
     status,
 };
 use crate::{
     backoff::Backoff,
-    binding::{
-        Context,
-        registry::{binds, place_of},
-        secret_finalizer::SecretFinalizer,
-    },
     cluster::{Gate, Subscription, Triggers},
     link::{Event, Group, Links, Pace, Recorder},
-    object::{Kind, Place, Problem},
-    source::{self, BoundSource, ResolvedSpec, manifests::Patience},
+    object::{Place, Problem, Result},
+    source,
+    source::{BoundSource, ResolvedSpec, manifests::Patience},
     telemetry::BindingGauges,
 };
 
@@ -52,17 +50,24 @@ static STARTS: Gate = Gate::new(24, Duration::from_secs(1));
 const THROTTLE: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
+/// What the supervisors of a shard share.
+pub struct Shared {
+    pub context: Arc<Context>,
+    pub triggers: Triggers,
+    pub secrets: Arc<SecretFinalizer>,
+}
+
 pub struct Supervisor {
-    context: Arc<Context>,
-    triggers: Triggers,
-    secrets: SecretFinalizer,
+    shared: Arc<Shared>,
     inbox: Arc<Inbox>,
-    subscriptions: Vec<(Kind, Subscription)>,
+    subscriptions: Vec<Subscription>,
     /// The newest state that we know, from a write or the watch. That may deliver older ones.
     binding: Arc<Binding>,
     lasting: Lasting,
     setup: Option<Setup>,
-    stale: Stale,
+    /// Whether what the spec selects, and its providers, must be read again.
+    spec_is_stale: bool,
+    providers_are_stale: bool,
     /// Until the links have answered, a status from before a restart is better than none.
     resuming: bool,
     /// The last `requested-at` that links were told of.
@@ -76,17 +81,6 @@ pub struct Supervisor {
     published: Instant,
     recorder: Recorder,
     gauges: BindingGauges,
-}
-
-/// What must be read again.
-#[derive(Clone, Copy, Default)]
-struct Stale {
-    resolved: bool,
-    providers: bool,
-}
-
-impl Stale {
-    const ALL: Self = Self { resolved: true, providers: true };
 }
 
 /// The running links, and what they were configured from.
@@ -104,37 +98,27 @@ struct Setup {
 }
 
 impl Supervisor {
-    pub fn new(
-        context: &Arc<Context>,
-        triggers: &Triggers,
-        secrets: &SecretFinalizer,
-        binding: Arc<Binding>,
-        inbox: &Arc<Inbox>,
-    ) -> Box<Self> {
+    pub fn new(shared: &Arc<Shared>, binding: Arc<Binding>, inbox: &Arc<Inbox>) -> Box<Self> {
         let (status, place) = (binding.status.clone().unwrap_or_default(), place_of(&binding));
-        let group = Group::new(
-            status.inventory.clone(),
-            status.orphaned_on.clone(),
-            Some(Recorder::new(context.home.clone())),
-        );
+        let recorder = Some(Recorder::new(shared.context.home.clone()));
+        let group = Group::new(status.inventory, status.orphaned_on, recorder);
         Box::new(Self {
-            context: context.clone(),
-            triggers: triggers.clone(),
-            secrets: secrets.clone(),
+            shared: shared.clone(),
             inbox: inbox.clone(),
             subscriptions: Vec::new(),
             resuming: Some(status.observed_generation) == binding.metadata.generation,
             requested: status.last_handled_reconcile_at.clone(),
             binding,
-            lasting: Lasting::new(group, Patience::Full, Some(triggers.clone())),
+            lasting: Lasting::new(group, Patience::Full, Some(shared.triggers.clone())),
             setup: None,
-            stale: Stale::ALL,
+            spec_is_stale: true,
+            providers_are_stale: true,
             fault: None,
             unbind_announced: false,
             backoff: Backoff::default(),
             alarm: None,
             published: Instant::now(),
-            recorder: Recorder::new(context.home.clone()),
+            recorder: Recorder::new(shared.context.home.clone()),
             gauges: BindingGauges::new(&place.namespace, &place.name),
         })
     }
@@ -157,7 +141,7 @@ impl Supervisor {
     async fn step(&mut self) -> bool {
         self.alarm = None;
         self.read(self.inbox.take()).await;
-        if self.is_deleting() && !self.has_finalizer() {
+        if self.binding.is_deleting() && !self.has_finalizer() {
             self.setup = None;
             return true;
         }
@@ -170,7 +154,7 @@ impl Supervisor {
             tracing::warn!(binding = %place_of(&self.binding), "{problem}");
         }
         self.fault = fault;
-        if self.is_deleting() && !self.has_finalizer() {
+        if self.binding.is_deleting() && !self.has_finalizer() {
             return true;
         }
         let published = self.publish().await;
@@ -192,10 +176,7 @@ impl Supervisor {
             group.news.notified().await;
             sleep_until(self.published + THROTTLE).await;
         };
-        let alarm = async {
-            sleep_until(self.alarm?).await;
-            Some(())
-        };
+        let alarm = OptionFuture::from(self.alarm.map(sleep_until));
         tokio::select! {
             () = self.inbox.arrived(&mut self.binding) => {}
             () = group.urgent_news.notified() => {}
@@ -214,10 +195,6 @@ impl Supervisor {
         self.binding.status.as_ref().unwrap_or(&NONE)
     }
 
-    fn is_deleting(&self) -> bool {
-        self.binding.metadata.deletion_timestamp.is_some()
-    }
-
     fn has_finalizer(&self) -> bool {
         self.binding.finalizers().iter().any(|finalizer| finalizer == UNBIND_FINALIZER)
     }
@@ -229,16 +206,16 @@ impl Supervisor {
             return;
         }
         if binding.metadata.generation != self.binding.metadata.generation {
-            (self.stale, self.resuming) = (Stale::ALL, false);
+            (self.spec_is_stale, self.providers_are_stale, self.resuming) = (true, true, false);
         }
         self.binding = binding;
     }
 
-    async fn configure(&mut self) -> Result<(), Problem> {
+    async fn configure(&mut self) -> Result<()> {
         // Nothing is written under a spec that has a successor, however long that takes to put into effect.
         let generation = self.binding.metadata.generation;
-        if let Some(setup) =
-            self.setup.as_mut().filter(|setup| setup.resolved.binding.generation != generation)
+        if let Some(setup) = &mut self.setup
+            && setup.resolved.binding.generation != generation
         {
             (setup.heartbeat, setup.router) = (None, None);
             setup.links.pause().await;
@@ -253,16 +230,19 @@ impl Supervisor {
             self.set_finalizer(true).await?;
         }
         let unbinding = self.unbinds_now();
-        if self.stale.resolved && !unbinding {
+        if self.spec_is_stale && !unbinding {
             source::validate(&self.binding.spec)?;
         }
-        self.stale.resolved |= self.setup.as_ref().is_some_and(|setup| setup.resolved.unbinding != unbinding);
-        self.inbox.follow(self.interests(), (&self.triggers, &self.secrets), &mut self.subscriptions).await;
-        let providers = if self.stale.providers { Some(self.read_providers().await?) } else { None };
+        self.spec_is_stale |= self.setup.as_ref().is_some_and(|setup| setup.resolved.unbinding != unbinding);
+        self.subscribe().await;
+        let providers = if self.providers_are_stale { Some(self.read_providers().await?) } else { None };
         let listed = providers.is_some() && self.binding.spec.provider_selector.is_some();
-        if self.stale.resolved {
-            let (resolved, covered) =
-                self.context.resolve(&self.binding, &self.lasting.group.inventory(), unbinding).await?;
+        if self.spec_is_stale {
+            let (resolved, covered) = self
+                .shared
+                .context
+                .resolve(&self.binding, &self.lasting.group.inventory(), unbinding)
+                .await?;
             self.apply(resolved, covered).await;
         }
         let Some(setup) = &mut self.setup else { return Ok(()) };
@@ -272,22 +252,21 @@ impl Supervisor {
             providers::arrange(&setup.links, &self.binding.spec, &providers, remembered).await;
             (setup.providers, setup.arranged) = (providers, true);
         }
-        self.stale = Stale::default();
+        (self.spec_is_stale, self.providers_are_stale) = (false, false);
         self.resume().await;
         if listed {
-            self.inbox
-                .follow(self.interests(), (&self.triggers, &self.secrets), &mut self.subscriptions)
-                .await;
+            self.subscribe().await;
         }
         Ok(())
     }
 
     /// The providers, each with a finalizer on its Secret before its link starts.
-    async fn read_providers(&self) -> Result<Vec<Provider>, Problem> {
-        let providers = self.context.providers(&self.binding, self.is_deleting()).await?;
+    async fn read_providers(&self) -> Result<Vec<Provider>> {
+        let providers = self.shared.context.providers(&self.binding, self.binding.is_deleting()).await?;
         let namespace = place_of(&self.binding).namespace;
         for provider in &providers {
-            match self.secrets.hold(&Place::new(&namespace, &provider.kubeconfig_secret_ref.name)).await {
+            let secret = Place::new(&namespace, &provider.kubeconfig_secret_ref.name);
+            match self.shared.secrets.hold(&secret).await {
                 // The change that got in the way is on its way to our inbox.
                 Err(error) if error.is_conflict() => {}
                 Err(error) => tracing::warn!("teardown may outlive a kubeconfig: {error}"),
@@ -302,7 +281,7 @@ impl Supervisor {
             setup.covered = covered;
             return;
         }
-        let (spec, bound) = self.context.spec(&self.binding, &resolved, &self.lasting);
+        let (spec, bound) = self.shared.context.spec(&self.binding, &resolved, &self.lasting);
         let Some(setup) = &mut self.setup else {
             let (links, (router, heartbeat, providers, arranged)) = (Links::new(spec), Default::default());
             self.setup =
@@ -325,34 +304,24 @@ impl Supervisor {
         if spec.suspend && !unbinding {
             return;
         }
-        let router = (binds(&self.binding) || !config.group.inventory_of(Flow::Bound).is_empty())
-            .then(|| Router::new(&config, &setup.bound));
-        setup.router =
-            router.map(|router| (router.clone(), AbortOnDropHandle::new(tokio::spawn(router.run()))));
-        let poll_window = self.context.poll_window;
-        setup.heartbeat = spec.heartbeat.clone().filter(|_| !unbinding).map(|heartbeat| {
-            let about = self.binding.object_ref(&());
-            AbortOnDropHandle::new(tokio::spawn(heartbeat::run(
-                config,
-                heartbeat.namespace,
-                poll_window,
-                self.recorder.clone(),
-                about,
-            )))
-        });
+        if binds(&self.binding) || !config.group.inventory_of(Flow::Bound).is_empty() {
+            let router = Router::new(&config, &setup.bound);
+            setup.router = Some((router.clone(), AbortOnDropHandle::new(tokio::spawn(router.run()))));
+        }
+        let poll_window = self.shared.context.poll_window;
+        if spec.heartbeat.is_some() && !unbinding {
+            let beats = heartbeat::run(config, self.binding.clone(), poll_window, self.recorder.clone());
+            setup.heartbeat = Some(AbortOnDropHandle::new(tokio::spawn(beats)));
+        }
         setup.links.serve(Some(Pace { interval: spec.interval.get(), poll_window })).await;
     }
 
     /// Every clash that this Binding is a party to.
     fn clashes(&self, lost: &[Clash]) -> Vec<Clash> {
-        let Some(setup) = self.setup.as_ref().filter(|_| !self.binding.spec.permission_claims.is_empty())
-        else {
-            return Vec::new();
-        };
-        let providers: Vec<_> =
-            self.lasting.group.providers().iter().map(|provider| provider.id.clone()).collect();
-        let mut all: BTreeSet<_> =
-            clashes::involving(&self.context, &self.binding, &setup.covered, &providers);
+        let claims = !self.binding.spec.permission_claims.is_empty();
+        let Some(setup) = self.setup.as_ref().filter(|_| claims) else { return Vec::new() };
+        let ids: Vec<_> = self.lasting.group.providers().iter().map(|provider| provider.id.clone()).collect();
+        let mut all = clashes::involving(&self.shared.context, &self.binding, &setup.covered, &ids);
         all.extend(lost.iter().cloned());
         all.into_iter().collect()
     }

@@ -2,101 +2,73 @@
 //! the Binding's account may be gone by now.
 
 use bindery_api::{
-    Binding,
     binding::DeletionPolicy,
     markers,
     status::{Flow, InventoryEntry},
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
-use serde::de::IgnoredAny;
-use serde_json::Value;
 
+use super::Context;
 use crate::{
-    binding::{Context, registry::place_of},
-    cluster::{Error, ListQuery, discovery},
+    cluster::{ListQuery, Reply, discovery},
     decide::{
         releasing,
         removal::{Case, Cause, Deletion, Evidence, Removal, decide},
         unmarking,
     },
-    link::BindingState,
-    object::{Holds, Kind, Meta, Object, Place, Problem},
+    link::{Config, Effect, Request, Write, Written},
+    object::{Crd, Kind, Meta, Object, Place, Result, problem},
 };
 
 impl Context {
-    /// Lets go of what no link could reach, and deletes a CRD that has served its purpose. Returns how many
-    /// copies it has released.
-    pub(super) async fn tear_down(
-        &self,
-        binding: &Binding,
-        entry: &InventoryEntry,
-    ) -> Result<usize, Problem> {
-        let owner = self.owner(binding);
-        if let Some(kind) = self.served(entry).await? {
-            let marked = owner.to_string();
-            let ours = |object: &Meta| {
-                object
-                    .annotation(markers::BINDING)
-                    .map_or(object.annotation(markers::PROBLEM).is_some(), |by| by == marked)
-            };
-            for object in self.find(entry, ListQuery::new(&kind, ""), ours).await? {
-                self.patch(&kind, &object, &unmarking(&object, |name| name == markers::SYNC_FINALIZER))
-                    .await?;
-            }
+    /// Takes our marks from the bound objects that no link could reach.
+    pub(super) async fn unmark(&self, config: &Config, entry: &InventoryEntry) -> Result<()> {
+        let Some(kind) = self.served(entry).await? else { return Ok(()) };
+        let owner = config.owner.to_string();
+        let ours = |object: &Meta| match object.annotation(markers::BINDING) {
+            Some(marked_by) => marked_by == owner,
+            None => object.annotation(markers::PROBLEM).is_some(),
+        };
+        for object in self.find(entry, ListQuery::new(&kind, ""), ours).await? {
+            let patch = unmarking(&object, |name| name == markers::SYNC_FINALIZER);
+            self.write(&kind, &object.place(), Request::Patch("", &patch), None).await?;
         }
-        if let Some(deletion) = self.unused_crd(binding, entry).await? {
-            self.home.delete(&Kind::of::<Crd>(), &Place::global(entry.resource()), &deletion).await?;
-            tracing::info!("deleted the CRD {}, which has no objects and no Binding", entry.resource());
-        }
-        let (imports, orphaned) =
-            (self.imports(binding, entry).await?, binding.spec.deletion_policy == DeletionPolicy::Orphan);
-        for copy in &imports {
-            self.patch(&entry.into(), copy, &releasing(&copy.version(), &owner.label(), orphaned)).await?;
-        }
-        Ok(imports.len())
+        Ok(())
     }
 
-    /// The imports of this type that the Binding still owns.
-    pub async fn imports(&self, binding: &Binding, entry: &InventoryEntry) -> Result<Vec<Meta>, Error> {
-        if entry.flow != Flow::Import {
-            return Ok(Vec::new());
+    /// Releases the imports that no link could reach, and deletes a CRD that has served its purpose.
+    pub(super) async fn tear_down(&self, config: &Config, entry: &InventoryEntry) -> Result<()> {
+        if let Some(deletion) = self.unused_crd(config, entry).await? {
+            let crd = Place::global(entry.resource());
+            self.write(&Kind::of::<Crd>(), &crd, Request::Delete(&deletion), Some(Effect::Delete)).await?;
+            tracing::info!("deleted the CRD {crd}, which has no objects and no Binding");
         }
-        let query = ListQuery::new(&entry.into(), "").owned_by(&self.owner(binding).label());
-        self.find(entry, query, Meta::came_from_provider).await
+        if entry.flow != Flow::Import {
+            return Ok(());
+        }
+        let (kind, orphaned) = (Kind::from(entry), config.deletion_policy == DeletionPolicy::Orphan);
+        let query = ListQuery::new(&kind, "").owned_by(&config.label);
+        for copy in self.find(entry, query, Meta::came_from_provider).await? {
+            let patch = releasing(&copy.version(), &config.label, orphaned);
+            self.write(&kind, &copy.place(), Request::Patch("", &patch), Some(Effect::Release)).await?;
+            config.group.record.send_modify(|record| record.unbound.released += 1);
+        }
+        Ok(())
     }
 
     /// Leave to delete a CRD that bindery installed, if the policy gives it and nobody has a use for the CRD.
-    pub async fn unused_crd(
-        &self,
-        binding: &Binding,
-        entry: &InventoryEntry,
-    ) -> Result<Option<Deletion>, Error> {
-        if entry.flow != Flow::Bound
-            || self.registry.is_bound_elsewhere(&entry.resource(), &place_of(binding))
-        {
+    async fn unused_crd(&self, config: &Config, entry: &InventoryEntry) -> Reply<Option<Deletion>> {
+        let (name, binding) = (entry.resource(), Place::new(&config.owner.namespace, &config.owner.name));
+        if entry.flow != Flow::Bound || self.registry.is_bound_elsewhere(&name, &binding) {
             return Ok(None);
         }
-        let crd = self.home.get_meta(&Kind::of::<Crd>(), &Place::global(entry.resource())).await?;
-        let Some(crd) = crd.filter(|crd| crd.annotation(markers::DEFINED_BY).is_some() && !crd.deleting())
-        else {
-            return Ok(None);
-        };
-        let case = Case {
-            cause: Cause::Unbound,
-            policy: binding.spec.deletion_policy,
-            annotations: [None, crd.deletion_policy()],
-            // It goes only if it has no objects.
-            holds: Holds::Itself,
-            older_than_binding: false,
-            uid: &crd.uid,
-            resource_version: &crd.resource_version,
-        };
-        if decide(&case, None) != Removal::Verify {
-            return Ok(None);
-        }
+        let crd = self.home.get_meta(&Kind::of::<Crd>(), &Place::global(name)).await?;
+        let crd = crd.filter(|crd| crd.annotation(markers::DEFINED_BY).is_some() && !crd.deleting());
+        // It goes only if it has no objects, so it holds nothing.
+        let case = crd.as_ref().map(|crd| Case::of(crd, Cause::Unbound, config.deletion_policy));
+        let Some(case) = case.filter(|case| decide(case, None) == Removal::Verify) else { return Ok(None) };
         let evidence = if self.has_objects(entry).await? {
             Evidence::InUse
-        } else if BindingState::of(binding).is_current(&self.home, &self.owner(binding)).await? {
+        } else if config.is_current().await? {
             Evidence::Clear
         } else {
             Evidence::Outdated
@@ -105,7 +77,7 @@ impl Context {
     }
 
     /// Those that are being deleted do not count. A CRD that serves no version may hide any.
-    async fn has_objects(&self, entry: &InventoryEntry) -> Result<bool, Error> {
+    async fn has_objects(&self, entry: &InventoryEntry) -> Reply<bool> {
         let Some(kind) = self.served(entry).await? else { return Ok(true) };
         let mut listing = self.home.list(&ListQuery::new(&kind, "").metadata()).await?;
         while let Some(Object { metadata, .. }) = listing.next().await? {
@@ -117,11 +89,11 @@ impl Context {
     }
 
     /// A bound kind, in a version that the consumer serves.
-    async fn served(&self, entry: &InventoryEntry) -> Result<Option<Kind>, Error> {
+    async fn served(&self, entry: &InventoryEntry) -> Reply<Option<Kind>> {
         if entry.flow != Flow::Bound {
             return Ok(None);
         }
-        let crd: Option<Crd> = self.home.get(&Kind::of::<Crd>(), &Place::global(entry.resource())).await?;
+        let crd = self.home.read::<Crd>(&Place::global(entry.resource())).await?;
         let version = crd.into_iter().flat_map(|crd| crd.spec.versions).find(|version| version.served);
         Ok(version.map(|version| Kind { version: version.name, ..entry.into() }))
     }
@@ -132,28 +104,24 @@ impl Context {
         entry: &InventoryEntry,
         query: ListQuery,
         wanted: impl Fn(&Meta) -> bool,
-    ) -> Result<Vec<Meta>, Error> {
-        let only =
-            entry.namespaces.first().filter(|_| entry.namespaces.len() == 1).cloned().unwrap_or_default();
-        let (query, mut found) = (ListQuery { namespace: only, ..query.metadata() }, Vec::new());
-        let mut listing = match self.home.list(&query).await {
-            Err(error) if discovery::went_with_crd(&self.home, &query.kind, &error).await => {
-                return Ok(found);
-            }
-            listing => listing?,
-        };
-        while let Some(Object { metadata: object, .. }) = listing.next().await? {
-            if (!entry.namespaced || entry.namespaces.contains(&object.namespace)) && wanted(&object) {
-                found.push(object.slim());
-            }
-        }
-        Ok(found)
+    ) -> Reply<Vec<Meta>> {
+        let only = entry.namespaces.first().filter(|_| entry.namespaces.len() == 1);
+        let query = ListQuery { namespace: only.cloned().unwrap_or_default(), ..query };
+        let within = |object: &Meta| !entry.namespaced || entry.namespaces.contains(&object.namespace);
+        let found = self.home.find(&query, |object| within(object) && wanted(object)).await;
+        discovery::unless_gone(&self.home, &query.kind, found).await
     }
 
-    async fn patch(&self, kind: &Kind, object: &Meta, patch: &Value) -> Result<(), Error> {
-        match self.home.patch::<IgnoredAny>(kind, &object.place(), "", patch).await {
-            Err(error) if !error.says_absent(&object.name) => Err(error),
-            _ => Ok(()),
+    async fn write(
+        &self,
+        kind: &Kind,
+        place: &Place,
+        request: Request<'_>,
+        effect: Option<Effect>,
+    ) -> Result<()> {
+        match self.writer.write(Write { effect, ..Write::local(&self.home, kind, place, request) }).await? {
+            Written::Done(_) => Ok(()),
+            Written::Outdated => Err(problem!(Progressing, "{} {place} has just changed", kind.name)),
         }
     }
 }

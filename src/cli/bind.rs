@@ -100,10 +100,7 @@ impl Args {
 async fn identify(provider: &Session, declared: Option<&str>) -> Result<String> {
     match (cluster_id(provider).await, declared) {
         (Ok(id), _) => {
-            ensure!(
-                declared.is_none_or(|declared| declared == id),
-                "the provider's ID is {id}; correct --cluster-id"
-            );
+            ensure!(declared.unwrap_or(&id) == id, "the provider's ID is {id}; correct --cluster-id");
             Ok(id)
         }
         (Err(error), Some(declared)) if error.is_forbidden() => Ok(declared.to_owned()),

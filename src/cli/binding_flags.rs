@@ -8,7 +8,6 @@ use bindery_api::{
     markers::CLUSTER_ID,
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
 use self::claim::Claim;
@@ -18,7 +17,7 @@ use super::{
 };
 use crate::{
     cluster::{ListQuery, Session, discovery},
-    object::{Kind, Object, Place},
+    object::{Crd, Kind, Object, Place},
 };
 
 mod claim;
@@ -80,10 +79,8 @@ impl BindingFlags {
         let mut spec = BindingSpec::default();
         spec.kubeconfig_secret_ref =
             Some(KubeconfigSecretRef { name: self.name.clone(), key: None, context: None });
-        spec.resources = resources
-            .iter()
-            .map(|name| BoundResource { name: (*name).to_owned(), version: None, schema })
-            .collect();
+        let bound = |name: &&str| BoundResource { name: (*name).to_owned(), version: None, schema };
+        spec.resources = resources.iter().map(bound).collect();
         spec.permission_claims = down.chain(up).collect();
         spec.deletion_policy = self.deletion_policy.unwrap_or_default();
         spec.heartbeat = self.heartbeat.clone().map(|namespace| Heartbeat { namespace });
@@ -91,15 +88,9 @@ impl BindingFlags {
     }
 
     /// The Secret and the Binding, in the order to apply them. `namespace` may be empty.
-    pub fn bundle(
-        &self,
-        namespace: &str,
-        spec: &BindingSpec,
-        kubeconfig: &str,
-        id: Option<&str>,
-    ) -> Vec<Value> {
+    pub fn bundle(&self, namespace: &str, spec: &BindingSpec, config: &str, id: Option<&str>) -> Vec<Value> {
         let place = Place::new(namespace, &self.name);
-        let mut secret = json!({ "data": { "kubeconfig": STANDARD.encode(kubeconfig) } });
+        let mut secret = json!({ "data": { "kubeconfig": STANDARD.encode(config) } });
         if let Some(id) = id {
             secret["metadata"]["annotations"][CLUSTER_ID] = json!(id);
         }
@@ -140,7 +131,7 @@ impl BindingFlags {
         if self.external_schema || served.is_none() {
             return Ok(served);
         }
-        match provider.get_meta(&Kind::of::<CustomResourceDefinition>(), &Place::global(name)).await {
+        match provider.get_meta(&Kind::of::<Crd>(), &Place::global(name)).await {
             Ok(crd) => Ok(served.filter(|_| crd.is_some())),
             Err(error) if error.is_forbidden() => {
                 bail!("{error}, or install the CRD yourself and pass --external-schema")
@@ -152,20 +143,14 @@ impl BindingFlags {
 
 /// The provider's CRDs. Narrow credentials can still see those in the group of `name`.
 async fn offered(provider: &Session, name: &str) -> Vec<String> {
-    let query = ListQuery::new(&Kind::of::<CustomResourceDefinition>(), "").metadata();
+    let query = ListQuery::of::<Crd>("").metadata();
     if let Ok(crds) = provider.list_all::<Object>(&query).await {
         return crds.into_iter().map(|crd| crd.metadata.name).collect();
     }
     let group = name.split_once('.').map_or("", |(_, group)| group);
-    let seen = parking_lot::Mutex::new(Vec::new());
-    let note = |kind: &Kind| {
-        seen.lock().push(kind.resource());
-        false
-    };
-    if crate::object::may_be_custom(group) {
-        let _ = discovery::find(provider, group, note).await;
-    }
-    seen.into_inner()
+    let served =
+        discovery::all(provider, |other| other == group && crate::object::may_be_custom(group)).await;
+    served.unwrap_or_default().0.iter().map(|served| served.kind.resource()).collect()
 }
 
 fn suggestion(name: &str, offered: &[String]) -> String {

@@ -5,10 +5,7 @@ use bindery_api::status::ObjectProblem;
 use serde::Serialize;
 
 use super::output;
-use crate::{
-    link::{Effect, PlannedWrite},
-    object::Place,
-};
+use crate::{link::PlannedWrite, object::Place};
 
 /// A change without its content.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -25,14 +22,7 @@ pub struct Entry {
 impl Entry {
     pub fn of(change: &PlannedWrite) -> Self {
         Self {
-            action: match change.effect {
-                Effect::Create => "create",
-                Effect::Update => "update",
-                Effect::Replace => "replace",
-                Effect::Status => "status",
-                Effect::Delete => "delete",
-                Effect::Release => "release",
-            },
+            action: change.effect.into(),
             provider: change.provider.clone(),
             side: if change.in_consumer { "consumer" } else { "provider" },
             resource: change.kind.resource(),
@@ -42,11 +32,7 @@ impl Entry {
     }
 
     pub fn cluster(&self) -> String {
-        if self.side == "consumer" {
-            "this cluster".to_owned()
-        } else {
-            format!("provider {}", self.provider)
-        }
+        if self.side == "consumer" { "this cluster".into() } else { format!("provider {}", self.provider) }
     }
 
     pub fn place(&self) -> Place {

@@ -70,6 +70,18 @@ impl Report {
         Ok(())
     }
 
+    fn pass(&mut self, message: impl Into<String>) -> Result<()> {
+        self.add(Outcome::Passed, message)
+    }
+
+    fn warn(&mut self, message: impl Into<String>) -> Result<()> {
+        self.add(Outcome::Warning, message)
+    }
+
+    fn fail(&mut self, message: impl Into<String>) -> Result<()> {
+        self.add(Outcome::Failed, message)
+    }
+
     fn show(&self, line: &str) -> Result<()> {
         if self.format.is_text() { output::print(&(output::line(line) + "\n")) } else { Ok(()) }
     }
@@ -85,9 +97,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
                 .await?;
         let bindings = match &args.name {
             Some(name) => vec![cluster.binding(name).await?],
-            None => {
-                cluster.bindings(if args.all_namespaces { "" } else { cluster.namespace.as_str() }).await?
-            }
+            None => cluster.bindings(if args.all_namespaces { "" } else { &cluster.namespace }).await?,
         };
         for binding in &bindings {
             report.begin(format!("Binding {}", place_of(binding)))?;

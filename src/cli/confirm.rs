@@ -24,10 +24,8 @@ impl Consent {
             return Ok(false);
         }
         if !self.yes {
-            ensure!(
-                io::stdin().is_terminal(),
-                "nothing was changed: without a terminal to ask on, confirm with --yes"
-            );
+            let can_ask = io::stdin().is_terminal();
+            ensure!(can_ask, "nothing was changed: without a terminal to ask on, confirm with --yes");
             let _ = write!(io::stderr(), "{question} [y/N] ");
             let mut answer = String::new();
             io::stdin().read_line(&mut answer).context("cannot read the answer; confirm with --yes")?;

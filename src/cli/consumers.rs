@@ -1,14 +1,16 @@
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use bindery_api::markers::{self, Owner};
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::Time};
 use serde::Serialize;
 
 use super::{
-    lease,
     output::{self, Format},
     target::Target,
 };
-use crate::{cluster::ListQuery, object::Kind};
+use crate::{
+    cluster::ListQuery,
+    controller::{is_live, renewed},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,15 +37,13 @@ struct Heartbeat {
 pub async fn run(args: Args, target: &Target) -> Result<()> {
     let cluster = target.open().await?;
     let namespace = target.namespace.as_deref().filter(|_| !args.all_namespaces).unwrap_or_default();
-    let query =
-        ListQuery::new(&Kind::of::<Lease>(), namespace).labelled(format!("{}=true", markers::HEARTBEAT));
-    let leases: Vec<Lease> = cluster.session.list_all(&query).await.map_err(|error| {
-        if error.is_forbidden() && namespace.is_empty() {
-            anyhow!("{error}, or name one namespace with --namespace")
-        } else {
-            error.into()
+    let query = ListQuery::of::<Lease>(namespace).labelled(format!("{}=true", markers::HEARTBEAT));
+    let leases: Vec<Lease> = match cluster.session.list_all(&query).await {
+        Err(error) if error.is_forbidden() && namespace.is_empty() => {
+            bail!("{error}, or name one namespace with --namespace")
         }
-    })?;
+        leases => leases?,
+    };
     let mut heartbeats: Vec<_> = leases.iter().filter_map(Heartbeat::of).collect();
     heartbeats.sort_by(|a, b| (&a.consumer, &a.binding).cmp(&(&b.consumer, &b.binding)));
     args.format.print(&heartbeats, || {
@@ -51,10 +51,8 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
             output::note("No consumer keeps a heartbeat here. Only a Binding with spec.heartbeat does.");
             return Ok(String::new());
         }
-        output::table(
-            ["CONSUMER", "BINDING", "NAMESPACE", "LAST SEEN", "STATE"],
-            heartbeats.iter().map(Heartbeat::row),
-        )
+        let header = ["CONSUMER", "BINDING", "NAMESPACE", "LAST SEEN", "STATE"];
+        output::table(header, heartbeats.iter().map(Heartbeat::row))
     })
 }
 
@@ -66,8 +64,8 @@ impl Heartbeat {
             consumer: owner.consumer,
             namespace: lease.metadata.namespace.clone()?,
             lease: lease.metadata.name.clone()?,
-            last_seen: lease::renewed(lease).map(Time),
-            live: lease::is_live(lease),
+            last_seen: renewed(lease).map(Time),
+            live: is_live(lease),
         })
     }
 

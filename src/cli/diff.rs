@@ -55,15 +55,10 @@ pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
         Ok(text.lines().map(|line| paint(line, coloured)).collect())
     })?;
     changes::warn_of(&planned.problems);
-    ensure!(
-        planned.complete,
-        "not everything could be read, so changes may be missing; run {}",
-        command_for("check", &place)
-    );
-    output::note(format!(
-        "A sweep of Binding {place} would make {}.",
-        output::count(differences.len(), "change", "changes")
-    ));
+    let check = command_for("check", &place);
+    ensure!(planned.complete, "not everything could be read, so changes may be missing; run {check}");
+    let changes = output::count(differences.len(), "change", "changes");
+    output::note(format!("A sweep of Binding {place} would make {changes}."));
     Ok(if differences.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -73,10 +68,9 @@ impl Difference {
         // A released copy keeps all that it has.
         before.take_if(|_| change.effect == Effect::Release);
         if change.confidential || change.kind.is("", "Secret") {
-            (before, after) = (
-                before.as_ref().map(|object| mask::object(object, after.as_ref(), "before")),
-                after.as_ref().map(|object| mask::object(object, before.as_ref(), "after")),
-            );
+            let masked = before.as_ref().map(|object| mask::object(object, after.as_ref(), "before"));
+            after = after.map(|object| mask::object(&object, before.as_ref(), "after"));
+            before = masked;
         }
         Self { entry: Entry::of(change), before: before.map(Value::Object), after: after.map(Value::Object) }
     }

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     cluster::{ListQuery, Session, cluster_id},
-    object::{Kind, Object, Place},
+    object::{Kind, Place},
 };
 
 /// Label on all that one export made.
@@ -125,12 +125,8 @@ impl Grant {
                 "roleRef": { "apiGroup": RBAC, "kind": kind, "name": role },
                 "subjects": [{ "kind": "ServiceAccount", "namespace": account.namespace, "name": account.name }],
             });
-            objects.push(manifest::new(
-                &api_version,
-                kind,
-                &place,
-                json!({ "metadata": metadata, "rules": rules }),
-            ));
+            let role = json!({ "metadata": metadata, "rules": rules });
+            objects.push(manifest::new(&api_version, kind, &place, role));
             objects.push(manifest::new(&api_version, &format!("{kind}Binding"), &place, binding));
         }
         Self { account, label, objects }
@@ -152,12 +148,10 @@ impl Grant {
         }
         // An earlier run may have granted rights in a namespace where this one grants none.
         for kind in [Kind::of::<RoleBinding>(), Kind::of::<Role>()] {
-            let query = ListQuery::new(&kind, "").labelled(format!("{EXPORT}={}", self.label)).metadata();
-            for Object { metadata, .. } in session.list_all::<Object>(&query).await? {
-                if !wanted.contains(&(kind.clone(), metadata.place())) {
-                    session.delete_own(&kind, &metadata.place(), Some(&metadata.version())).await?;
-                    output::done(format!("deleted {} {}", kind.name, metadata.place()));
-                }
+            let query = ListQuery::new(&kind, "").labelled(format!("{EXPORT}={}", self.label));
+            for unwanted in session.find(&query, |it| !wanted.contains(&(kind.clone(), it.place()))).await? {
+                session.delete_own(&kind, &unwanted.place(), Some(&unwanted.version())).await?;
+                output::done(format!("deleted {} {}", kind.name, unwanted.place()));
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     installation::{self, NAME},
     manifest, output, program,
-    progress::{Patience, Wait},
+    progress::Patience,
     target::Target,
 };
 use crate::{
@@ -66,30 +66,23 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
 
     let mut wait = args.patience.start();
     for crd in objects.iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
-        wait_until_established(&session, crd, &mut wait).await?;
+        let (_, crd) = manifest::address(crd);
+        while !wait.read(|| session.read(&crd)).await?.as_ref().is_some_and(is_established) {
+            wait.pause(&format!("waiting for the CRD {crd}")).await?;
+        }
     }
     if args.wait {
         let state =
             format!("Deployment {place} has no ready pod; `kubectl describe pods -n {namespace}` says why");
-        while !wait
-            .read(|| session.get::<Deployment>(&kind, &place))
-            .await?
-            .as_ref()
-            .is_some_and(installation::is_available)
-        {
+        let read = || session.read::<Deployment>(&place);
+        while !wait.read(read).await?.as_ref().is_some_and(installation::is_available) {
             wait.pause(&state).await?;
         }
     }
     drop(wait);
-    let flag = if namespace == DEFAULT_NAMESPACE {
-        String::new()
-    } else {
-        format!(" --controller-namespace {namespace}")
-    };
-    output::done(format!(
-        "installed in namespace {namespace}; `{} check{flag}` shows whether it runs",
-        program()
-    ));
+    let flag = (namespace != DEFAULT_NAMESPACE).then(|| format!(" --controller-namespace {namespace}"));
+    let check = format!("{} check{}", program(), flag.unwrap_or_default());
+    output::done(format!("installed in namespace {namespace}; `{check}` shows whether it runs"));
     Ok(())
 }
 
@@ -115,8 +108,7 @@ fn refuse_to_drop_flags(running: &Value, objects: &[Value]) -> Result<()> {
 
 /// An overlay or the chart may have limited the API groups that can be bound. The chart may allow none.
 async fn refuse_to_widen_rights(session: &Session, running: &Value) -> Result<()> {
-    let role: Option<ClusterRole> =
-        session.get(&Kind::of::<ClusterRole>(), &Place::global(BOUND_ROLE)).await?;
+    let role = session.read::<ClusterRole>(&Place::global(BOUND_ROLE)).await?;
     let narrowed = match role {
         Some(role) => {
             let rules = role.rules.into_iter().flatten();
@@ -150,14 +142,4 @@ async fn refuse_second_install(session: &Session, namespace: &str) -> Result<()>
         bail!("bindery is already installed in namespace {other}; pass -n {other} to update it");
     }
     Ok(())
-}
-
-async fn wait_until_established(session: &Session, crd: &Value, wait: &mut Wait) -> Result<()> {
-    let (kind, place) = manifest::address(crd);
-    loop {
-        if wait.read(|| session.get(&kind, &place)).await?.as_ref().is_some_and(is_established) {
-            return Ok(());
-        }
-        wait.pause(&format!("waiting for the CRD {place}")).await?;
-    }
 }

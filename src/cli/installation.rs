@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Error, ListQuery, Session},
     controller::is_lease_name,
-    object::Kind,
 };
 
 /// On every Deployment and pod of the controller, whether kustomize, Helm or `install` made it.
@@ -49,7 +48,7 @@ pub fn objects(namespace: &str) -> Result<Vec<Value>> {
 
 /// The controller's Deployments in a namespace, or in all if it is empty. Each shard has one.
 pub async fn deployments(session: &Session, namespace: &str) -> Result<Vec<Deployment>, Error> {
-    session.list_all(&ListQuery::new(&Kind::of::<Deployment>(), namespace).labelled(SELECTOR)).await
+    session.list_all(&ListQuery::of::<Deployment>(namespace).labelled(SELECTOR)).await
 }
 
 /// Whether the present template is rolled out, and a pod of it is ready.
@@ -63,7 +62,7 @@ pub fn is_available(deployment: &Deployment) -> bool {
 
 /// The Leases of leader election.
 pub async fn leases(session: &Session, namespace: &str) -> Result<Vec<Lease>, Error> {
-    let mut leases: Vec<Lease> = session.list_all(&ListQuery::new(&Kind::of::<Lease>(), namespace)).await?;
+    let mut leases: Vec<Lease> = session.list_all(&ListQuery::of::<Lease>(namespace)).await?;
     leases.retain(|lease| lease.metadata.name.as_deref().is_some_and(is_lease_name));
     Ok(leases)
 }

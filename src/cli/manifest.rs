@@ -54,11 +54,8 @@ pub async fn apply(session: &Session, object: &Value) -> Result<()> {
 pub async fn ensure_replaceable(session: &Session, objects: &[Value]) -> Result<()> {
     for (kind, place) in objects.iter().map(address) {
         let existing = session.get_meta(&kind, &place).await?;
-        ensure!(
-            existing.is_none_or(|meta| meta.label(MANAGED_BY) == Some("bindery")),
-            "{} {place} exists, and this command did not make it; choose another name",
-            kind.name
-        );
+        let ours = existing.is_none_or(|meta| meta.label(MANAGED_BY) == Some("bindery"));
+        ensure!(ours, "{} {place} exists, and this command did not make it; choose another name", kind.name);
     }
     Ok(())
 }

@@ -83,12 +83,9 @@ pub fn print_documents(documents: &[serde_json::Value]) -> Result<()> {
     print(&format!("---\n{}", texts.join("---\n")))
 }
 
-pub fn table<const N: usize>(
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> Result<String> {
+pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<String> {
     let mut writer = TabWriter::new(Vec::new()).padding(3);
-    writeln!(writer, "{}", header.join("\t"))?;
+    writeln!(writer, "{}", head.join("\t"))?;
     for row in rows {
         writeln!(writer, "{}", row.map(line).join("\t"))?;
     }
@@ -136,11 +133,8 @@ impl Tree {
     fn draw(&self, indent: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.label)?;
         for (index, child) in self.children.iter().enumerate() {
-            let (twig, stem) = if index + 1 == self.children.len() {
-                ("└── ", "    ")
-            } else {
-                ("├── ", "│   ")
-            };
+            let is_last = index + 1 == self.children.len();
+            let (twig, stem) = if is_last { ("└── ", "    ") } else { ("├── ", "│   ") };
             write!(f, "{indent}{twig}")?;
             child.draw(&format!("{indent}{stem}"), f)?;
         }

@@ -49,10 +49,6 @@ impl Portable {
         Ok(Self { cluster, user })
     }
 
-    pub fn server(&self) -> &str {
-        self.cluster.server.as_deref().unwrap_or_default()
-    }
-
     pub fn set_server(&mut self, server: &str) {
         self.cluster.server = Some(server.to_owned());
     }
@@ -97,9 +93,10 @@ impl Portable {
 
     /// What works from this machine may not from a pod.
     pub fn warn_if_local(&self, remedy: &str) {
-        let address = self.server().rsplit("://").next().unwrap_or_default();
+        let server = self.cluster.server.as_deref().unwrap_or_default();
+        let address = server.rsplit("://").next().unwrap_or_default();
         if ["127.", "localhost", "[::1]", "0.0.0.0"].iter().any(|local| address.starts_with(local)) {
-            output::warn(format!("only a controller on this machine can reach {}; {remedy}", self.server()));
+            output::warn(format!("only a controller on this machine can reach {server}; {remedy}"));
         }
     }
 }

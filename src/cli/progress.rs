@@ -58,12 +58,9 @@ impl Wait {
     }
 
     /// Repeats a read while the API server is away, as it is when it restarts.
-    pub async fn read<T, F: Future<Output = Result<T, Error>>>(
-        &mut self,
-        request: impl Fn() -> F,
-    ) -> Result<T> {
+    pub async fn read<T, F: Future<Output = Result<T, Error>>>(&mut self, ask: impl Fn() -> F) -> Result<T> {
         loop {
-            match request().await {
+            match ask().await {
                 Err(error) if error.problem().reason == Reason::Unreachable && error.code() != Some(404) => {
                     self.pause(&error.to_string()).await?;
                 }

@@ -2,6 +2,7 @@ use anyhow::{Result, ensure};
 
 use super::{
     changes,
+    changes::Entry,
     confirm::Consent,
     output::{self, Format},
     target::{Cluster, Target, Trust, command_for, object_name},
@@ -55,10 +56,10 @@ impl Args {
     fn choose<T>(&self, copies: &mut Vec<T>, what: &str, is_called: fn(&T, &str) -> bool) -> Result<()> {
         for name in &self.objects {
             let known = copies.iter().any(|copy| is_called(copy, name));
+            let binding = &self.name;
             ensure!(
                 known,
-                "{name} is not among the {what} of Binding {}; leave out the names to list them",
-                self.name
+                "{name} is not among the {what} of Binding {binding}; leave out the names to list them"
             );
         }
         copies
@@ -67,10 +68,10 @@ impl Args {
     }
 }
 
-fn is_called(kind: &Kind, short_names: &[String], place: &Place, name: &str) -> bool {
+fn is_called(kind: &Kind, aliases: &[String], place: &Place, name: &str) -> bool {
     let (resource, object) = name.split_once('/').unwrap_or((name, ""));
     let spellings = [kind.resource(), kind.plural.clone(), kind.name.clone()];
-    spellings.iter().chain(short_names).any(|spelling| spelling.eq_ignore_ascii_case(resource))
+    spellings.iter().chain(aliases).any(|spelling| spelling.eq_ignore_ascii_case(resource))
         && (!name.contains('/') || object == place.name || object == place.to_string())
 }
 
@@ -86,14 +87,12 @@ async fn by_plan(args: &Args, cluster: &Cluster, scenario: Scenario, [one, many]
 
     let check = command_for("check", &place);
     let amount = |number| output::count(number, one, many);
+    let question = format!("Remove {}? What is deleted is lost for good.", amount(listed.len()));
     if listed.is_empty() {
         if found.complete {
             output::done(format!("Binding {place} has no {many}"));
         }
-    } else if args
-        .consent
-        .given(&format!("Remove {}? What is deleted is lost for good.", amount(listed.len())))?
-    {
+    } else if args.consent.given(&question)? {
         let pruned = Box::pin(inspector.carry_out(scenario, &found.changes)).await?;
         let removed = changes::entries(&pruned.changes);
         let deleted = removed.iter().filter(|entry| entry.action == "delete").count();
@@ -101,19 +100,13 @@ async fn by_plan(args: &Args, cluster: &Cluster, scenario: Scenario, [one, many]
         let rest = if released > 0 { format!(", and released {released}") } else { String::new() };
         output::done(format!("deleted {}{rest}", amount(deleted)));
         for left in listed.iter().filter(|entry| removed.binary_search(entry).is_err()) {
-            let failed = pruned
-                .problems
-                .iter()
-                .any(|problem| (&problem.resource, &problem.name) == (&left.resource, &left.name));
+            let Entry { resource, name, .. } = left;
+            let failed = pruned.problems.iter().any(|it| it.resource == *resource && it.name == *name);
             if failed || !pruned.complete {
                 changes::warn_of(&pruned.problems);
             }
             ensure!(pruned.complete && !failed, "some {many} could not be removed; run {check}");
-            output::note(format!(
-                "{} {} is no longer a {one}, and was left alone.",
-                left.resource,
-                left.place()
-            ));
+            output::note(format!("{resource} {} is no longer a {one}, and was left alone.", left.place()));
         }
     }
     ensure!(found.complete, "not everything could be read, so there may be more {many}; run {check}");

@@ -1,8 +1,9 @@
 //! Asking the controller for a sweep, and waiting for its verdict.
 
 use anyhow::{Result, bail};
-use bindery_api::{Binding, ConditionType, Reason, markers::REQUESTED_AT};
+use bindery_api::{Binding, BindingStatus, ConditionType, Reason, markers::REQUESTED_AT};
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
@@ -37,6 +38,10 @@ enum Verdict {
     Failed(String),
 }
 
+pub fn awaiting_controller() -> String {
+    format!("waiting for the controller (`{} check` shows whether it runs)", program())
+}
+
 /// A patch that starts a sweep.
 pub fn sweep_request() -> serde_json::Value {
     json!({ "metadata": { "annotations": { REQUESTED_AT: Timestamp::now().to_string() } } })
@@ -68,25 +73,20 @@ impl Readiness {
 
 fn judge(binding: &Binding, give_up: GiveUp) -> Verdict {
     let command = |verb| command_for(verb, &place_of(binding));
-    if binding.metadata.deletion_timestamp.is_some() {
+    if binding.is_deleting() {
         return Verdict::Failed(format!("it is being deleted; {} waits for that", command("unbind")));
     }
     if binding.spec.suspend {
         return Verdict::Failed(format!("it is suspended; run {}", command("resume")));
     }
-    let requested =
-        binding.metadata.annotations.as_ref().and_then(|annotations| annotations.get(REQUESTED_AT));
-    let current = binding.status.as_ref().filter(|status| {
-        Some(status.observed_generation) == binding.metadata.generation
-            && (requested.is_none() || requested == status.last_handled_reconcile_at.as_ref())
-    });
-    let Some((status, ready)) =
-        current.and_then(|status| Some((status, status.condition(ConditionType::Ready)?)))
-    else {
-        return Verdict::Pending(format!(
-            "waiting for the controller (`{} check` shows whether it runs)",
-            program()
-        ));
+    let requested = binding.annotations().get(REQUESTED_AT);
+    let handled = |status: &&BindingStatus| {
+        requested.is_none() || requested == status.last_handled_reconcile_at.as_ref()
+    };
+    let current = binding.observed().filter(handled);
+    let ready = current.and_then(|status| status.condition(ConditionType::Ready));
+    let Some((status, ready)) = current.zip(ready) else {
+        return Verdict::Pending(awaiting_controller());
     };
     let state = format!("{}: {}", ready.reason, ready.message);
     let failing = ready.status == "False" && ready.reason != <&str>::from(Reason::Progressing);

@@ -127,11 +127,8 @@ pub fn on_provider(
 /// What delivering the manifests in an inventory needs on each provider.
 pub fn to_deliver(inventory: &[InventoryEntry]) -> Vec<Rule> {
     let delivered = inventory.iter().filter(|entry| entry.flow == Flow::Manifest);
-    delivered
-        .flat_map(|entry| {
-            Rule::new(WRITE, &entry.group, &entry.plural).spread(entry.namespaced, &entry.namespaces)
-        })
-        .collect()
+    let rule = |entry: &InventoryEntry| Rule::new(WRITE, &entry.group, &entry.plural);
+    delivered.flat_map(|entry| rule(entry).spread(entry.namespaced, &entry.namespaces)).collect()
 }
 
 /// Lets a Binding verify the ID of its provider. A declared ID works without it.
@@ -215,8 +212,6 @@ fn follows_schema(spec: &BindingSpec, name: &str) -> bool {
 }
 
 fn claims(spec: &BindingSpec, resource: ClaimedResource, direction: Direction) -> Vec<&PermissionClaim> {
-    spec.permission_claims
-        .iter()
-        .filter(|claim| (claim.resource, claim.direction) == (resource, direction))
-        .collect()
+    let claims = spec.permission_claims.iter();
+    claims.filter(|claim| claim.resource == resource && claim.direction == direction).collect()
 }

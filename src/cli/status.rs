@@ -1,8 +1,9 @@
 use anyhow::Result;
 use bindery_api::{
     Binding, BindingStatus, ConditionType,
-    status::{ProviderStatus, ResourceStatus},
+    status::{ObjectCounts, ProviderStatus, ResourceStatus},
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
 
 use super::{
@@ -66,7 +67,7 @@ impl Report {
             name: place.name,
             generation: binding.metadata.generation.unwrap_or_default(),
             suspended: binding.spec.suspend,
-            deleting: binding.metadata.deletion_timestamp.is_some(),
+            deleting: binding.is_deleting(),
             status: binding.status.unwrap_or_default(),
         }
     }
@@ -74,10 +75,8 @@ impl Report {
     fn tree(&self) -> Tree {
         let status = &self.status;
         let objects = status.objects.map(|counts| {
-            Tree::leaf(format!(
-                "Objects: {} total, {} synced, {} healthy",
-                counts.total, counts.synced, counts.healthy
-            ))
+            let ObjectCounts { total, synced, healthy } = counts;
+            Tree::leaf(format!("Objects: {total} total, {synced} synced, {healthy} healthy"))
         });
         let unmet = self.conditions(&PARTS_OF_READY, "False");
         let clashes =
@@ -112,10 +111,8 @@ impl Report {
 
     fn conditions(&self, types: &[ConditionType], status: &str) -> Vec<String> {
         let found = types.iter().filter_map(|type_| self.status.condition(*type_));
-        found
-            .filter(|condition| condition.status == status)
-            .map(|condition| format!("{}: {}: {}", condition.type_, condition.reason, condition.message))
-            .collect()
+        let line = |it: &Condition| format!("{}: {}: {}", it.type_, it.reason, it.message);
+        found.filter(|condition| condition.status == status).map(line).collect()
     }
 }
 

@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     pub async fn find_binding(&self, name: &str) -> Result<Option<Binding>> {
-        self.session.get(&Kind::of::<Binding>(), &self.place(name)).await.map_err(not_installed)
+        self.session.read::<Binding>(&self.place(name)).await.map_err(not_installed)
     }
 
     pub async fn binding(&self, name: &str) -> Result<Binding> {
@@ -67,7 +67,7 @@ impl Cluster {
 
     /// The Bindings of a namespace, or of all if it is empty.
     pub async fn bindings(&self, namespace: &str) -> Result<Vec<Binding>> {
-        self.session.list_all(&ListQuery::new(&Kind::of::<Binding>(), namespace)).await.map_err(not_installed)
+        self.session.list_all(&ListQuery::of::<Binding>(namespace)).await.map_err(not_installed)
     }
 
     pub async fn patch_binding(&self, name: &str, patch: &Value) -> Result<Binding> {
@@ -105,11 +105,8 @@ pub struct Trust {
 
 impl Trust {
     pub fn allowances(&self) -> Allowances {
-        Allowances {
-            exec: self.allow_exec.clone(),
-            insecure_tls: self.allow_insecure_tls,
-            ..Allowances::default()
-        }
+        let (exec, insecure_tls) = (self.allow_exec.clone(), self.allow_insecure_tls);
+        Allowances { exec, insecure_tls, servers: Vec::new() }
     }
 
     pub fn inspector(&self, cluster: &Cluster, binding: &Binding) -> Inspector {

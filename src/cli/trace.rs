@@ -1,4 +1,4 @@
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bindery_api::{
     Binding, ConditionType,
     markers::{BINDING, OWNER, Owner, PLACED_ON, PROBLEM},
@@ -12,11 +12,14 @@ use super::{
 };
 use crate::{
     binding::{place_of, resources_of},
-    object::{Kind, Meta, Object, Place},
+    cluster::{
+        Session,
+        discovery::{self, Served},
+    },
+    object::{Kind, Meta, Object, Place, may_be_custom},
 };
 
 mod copy;
-mod resolve;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -54,7 +57,7 @@ struct Report {
 
 pub async fn run(args: Args, target: &Target) -> Result<()> {
     let (cluster, (type_, name)) = (target.open().await?, &args.object);
-    let served = resolve::custom_resource(&cluster.session, type_).await?;
+    let served = custom_resource(&cluster.session, type_).await?;
     let (kind, resource) = (&served.kind, served.kind.resource());
     let place = if kind.namespaced { cluster.place(name) } else { Place::global(name) };
     let object = cluster.session.get::<Object>(kind, &place).await?;
@@ -83,9 +86,21 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     };
     // What is known is worth most when the provider is away.
     args.format.print(&report, || Ok(report.tree().to_string()))?;
-    followed.with_context(|| {
-        format!("the trace is incomplete (run {})", command_for("check", &place_of(&binding)))
-    })
+    followed.context(format!("the trace is incomplete (run {})", command_for("check", &place_of(&binding))))
+}
+
+/// `type_` is a plural, singular, kind or short name in lower case. Its group may follow after a dot.
+async fn custom_resource(session: &Session, type_: &str) -> Result<Served> {
+    let (name, wanted) = type_.split_once('.').map_or((type_, None), |(name, group)| (name, Some(group)));
+    let is_wanted = |group: &str| may_be_custom(group) && wanted.is_none_or(|wanted| wanted == group);
+    // A group that cannot be read is passed over: one broken API must not hide the rest.
+    let (mut found, _) = discovery::all(session, is_wanted).await?;
+    found.retain(|Served { kind, aliases, .. }| {
+        aliases.iter().chain([&kind.plural, &kind.name]).any(|known| known.eq_ignore_ascii_case(name))
+    });
+    let names: Vec<_> = found.iter().map(|served| served.kind.resource()).collect();
+    ensure!(names.len() < 2, "{type_} is ambiguous; write one of {}", names.join(", "));
+    found.pop().context(format!("this cluster has no custom resource {type_}; `kubectl get crd` lists them"))
 }
 
 /// The Binding that has placed the object, else the oldest that may take it.
@@ -105,9 +120,7 @@ async fn find_binding(cluster: &Cluster, kind: &Kind, meta: &Meta, owner: Option
         let covered = !kind.namespaced || is_local(binding) || binding.spec.namespace_selector.is_some();
         covered && resources_of(binding).contains(&resource)
     };
-    let rank = |binding: &Binding| {
-        (!is_local(binding), binding.metadata.creation_timestamp.as_ref().map(|time| time.0))
-    };
+    let rank = |binding: &Binding| (!is_local(binding), binding.metadata.creation_timestamp.clone());
     match candidates.into_iter().filter(may_take).min_by_key(rank) {
         Some(binding) => Ok(binding),
         None if meta.label(OWNER).is_some() => {

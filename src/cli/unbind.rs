@@ -6,13 +6,14 @@ use super::{
     binding_flags::deletion_policy,
     changes,
     confirm::Consent,
-    output, program,
+    output,
     progress::Patience,
+    readiness::awaiting_controller,
     target::{Cluster, Target, Trust, command_for, object_name},
 };
 use crate::{
     binding::{Scenario, place_of},
-    object::{Kind, Version},
+    object::{Kind, Meta},
 };
 
 /// The controller writes the status at any time, and each write defeats a precondition.
@@ -78,18 +79,12 @@ fn consequences(policy: DeletionPolicy) -> &'static str {
 
 /// A provider that cannot be read is no reason to stop: that is when people need to unbind most.
 async fn list_victims(cluster: &Cluster, binding: &Binding, trust: &Trust) -> Result<()> {
-    let complete = match Box::pin(trust.inspector(cluster, binding).plan(Scenario::Unbind)).await {
-        Ok(planned) => {
-            output::print(&changes::table(&changes::entries(&planned.changes))?)?;
-            changes::warn_of(&planned.problems);
-            planned.complete
-        }
-        Err(problem) => {
-            output::warn(problem);
-            false
-        }
-    };
-    if !complete {
+    let planned = Box::pin(trust.inspector(cluster, binding).plan(Scenario::Unbind)).await;
+    if let Ok(planned) = planned.as_ref().inspect_err(|problem| output::warn(problem)) {
+        output::print(&changes::table(&changes::entries(&planned.changes))?)?;
+        changes::warn_of(&planned.problems);
+    }
+    if !planned.is_ok_and(|planned| planned.complete) {
         output::warn(
             "not everything could be read from here, so the policy may apply to more than is listed",
         );
@@ -109,15 +104,9 @@ async fn delete(cluster: &Cluster, found: &Binding, agreed: &Binding) -> Result<
         let Some(live) = cluster.session.get::<Binding>(&kind, &place).await? else { return Ok(()) };
         let unchanged =
             live.metadata.uid == found.metadata.uid && (live.spec == found.spec || live.spec == agreed.spec);
-        ensure!(
-            unchanged,
-            "Binding {place} has changed meanwhile; run {} again",
-            command_for("unbind", &place)
-        );
-        let version = Version {
-            uid: live.metadata.uid.unwrap_or_default().into(),
-            resource_version: live.metadata.resource_version.unwrap_or_default().into(),
-        };
+        let unbind = command_for("unbind", &place);
+        ensure!(unchanged, "Binding {place} has changed meanwhile; run {unbind} again");
+        let version = Meta::from(&live.metadata).version();
         let written = if live.spec.deletion_policy == policy {
             cluster.session.delete_own(&kind, &place, Some(&version)).await.map(|_| true)
         } else {
@@ -145,7 +134,7 @@ async fn wait_until_gone(cluster: &Cluster, deleted: &Binding, patience: Patienc
         let ready = live.status.as_ref().and_then(|status| status.condition(ConditionType::Ready));
         let state = match ready.filter(|ready| ready.status != "True") {
             Some(ready) => format!("{}: {}", ready.reason, ready.message),
-            None => format!("waiting for the controller (`{} check` shows whether it runs)", program()),
+            None => awaiting_controller(),
         };
         wait.pause(&state).await?;
     }

@@ -11,12 +11,14 @@ use k8s_openapi::api::{
     coordination::v1::Lease,
     core::v1::{Pod, Secret},
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{confirm::Consent, installation, lease, manifest, output, progress::Patience, target::Target};
+use super::{confirm::Consent, installation, manifest, output, progress::Patience, target::Target};
 use crate::{
     binding::place_of,
     cluster::{ListQuery, Session},
+    controller::{holder, is_live},
     object::{Kind, Object, Place},
 };
 
@@ -80,11 +82,8 @@ fn own_kinds() -> [Kind; 3] {
 }
 
 /// Every object of a kind, and none if the kind is not served.
-async fn list_if_served<T: serde::de::DeserializeOwned>(
-    session: &Session,
-    query: &ListQuery,
-) -> Result<Vec<T>> {
-    match session.list_all(query).await {
+async fn list_if_served<T: DeserializeOwned>(session: &Session, kind: &Kind) -> Result<Vec<T>> {
+    match session.list_all(&ListQuery::new(kind, "")).await {
         Err(error) if error.code() == Some(404) => Ok(Vec::new()),
         listed => Ok(listed?),
     }
@@ -121,7 +120,7 @@ async fn find_shipped(session: &Session, namespace: &str) -> Result<Vec<Victim>>
 async fn find_resources(session: &Session) -> Result<Vec<Victim>> {
     let mut victims = Vec::new();
     for kind in own_kinds() {
-        let objects: Vec<Object> = list_if_served(session, &ListQuery::new(&kind, "").metadata()).await?;
+        let objects: Vec<Object> = list_if_served(session, &kind).await?;
         victims.extend(objects.iter().map(|object| (kind.clone(), object.metadata.place())));
     }
     Ok(victims)
@@ -137,7 +136,7 @@ async fn delete_all(session: &Session, victims: &[Victim]) -> Result<()> {
 }
 
 async fn wait_until_stopped(session: &Session, namespace: &str, patience: Patience) -> Result<()> {
-    let query = ListQuery::new(&Kind::of::<Pod>(), namespace).labelled(installation::SELECTOR);
+    let query = ListQuery::of::<Pod>(namespace).labelled(installation::SELECTOR);
     let mut wait = patience.start();
     loop {
         let pods: Vec<Value> = wait.read(|| session.list_all(&query)).await?;
@@ -145,8 +144,7 @@ async fn wait_until_stopped(session: &Session, namespace: &str, patience: Patien
         let running = |pod: &&Value| !matches!(manifest::text(pod, "/status/phase"), "Succeeded" | "Failed");
         let state = if let Some(pod) = pods.iter().find(running) {
             format!("the controller's pod {} has not ended", manifest::text(pod, "/metadata/name"))
-        } else if let Some(holder) = leases.iter().filter(|held| lease::is_live(held)).find_map(lease::holder)
-        {
+        } else if let Some(holder) = leases.iter().filter(|held| is_live(held)).find_map(holder) {
             format!("the controller {holder} still holds its Lease; stop it if it runs outside the cluster")
         } else {
             return Ok(());
@@ -158,7 +156,7 @@ async fn wait_until_stopped(session: &Session, namespace: &str, patience: Patien
 /// Leaves a controller that could not be found nothing to do at an unbind but to let go.
 async fn disarm(session: &Session) -> Result<Vec<Binding>> {
     let kind = Kind::of::<Binding>();
-    let bindings: Vec<Binding> = list_if_served(session, &ListQuery::new(&kind, "")).await?;
+    let bindings: Vec<Binding> = list_if_served(session, &kind).await?;
     let patch = json!({ "spec": { "suspend": true, "deletionPolicy": DeletionPolicy::Orphan } });
     for place in bindings.iter().map(place_of) {
         match session.patch::<Object>(&kind, &place, "", &patch).await {

@@ -1,7 +1,5 @@
 //! The start of every pass and poll: a live read of the Secret, a new client, a read of the identity.
 
-use std::time::Duration;
-
 use bindery_api::{
     Reason,
     binding::KubeconfigSecretRef,
@@ -15,16 +13,15 @@ use super::{
     session::Session,
     transport::Lifetime,
 };
-use crate::object::{Kind, Place, Problem};
+use crate::object::{Place, Problem, Result, problem};
 
 /// Makes provider clients from the kubeconfig Secrets of one namespace.
 #[derive(Clone)]
 pub struct Connector {
-    /// Reads the Secrets.
+    /// Reads the Secrets. Its timeout is also that of the new clients.
     pub home: Session,
     pub namespace: String,
     pub allowances: Allowances,
-    pub timeout: Duration,
 }
 
 /// A fresh client, and who answers it.
@@ -42,41 +39,40 @@ pub struct Identity {
 }
 
 impl Connector {
+    pub fn new(home: Session, namespace: &str, allowances: Allowances) -> Self {
+        Self { home, namespace: namespace.to_owned(), allowances }
+    }
+
     /// `declared` is the ID in the spec, which outranks the Secret's annotation.
     pub async fn connect(
         &self,
         reference: &KubeconfigSecretRef,
         declared: Option<&str>,
-    ) -> Result<Connection, Problem> {
+    ) -> Result<Connection> {
         let place = Place::new(&self.namespace, &reference.name);
-        let secret: Secret = self.home.get(&Kind::of::<Secret>(), &place).await?.ok_or_else(|| {
-            Problem::new(
-                Reason::SecretNotFound,
-                format!("Secret {place} does not exist; create it, with a kubeconfig"),
-            )
+        let secret: Secret = self.home.read::<Secret>(&place).await?.ok_or_else(|| {
+            problem!(SecretNotFound, "Secret {place} does not exist; create it, with a kubeconfig")
         })?;
-        let session = self
-            .open(&secret, reference)
-            .await
-            .map_err(|problem| problem.about(format!("Secret {place}")))?;
+        let session = self.open(&secret, reference).await;
+        let session = session.map_err(|problem| problem.about(format!("Secret {place}")))?;
         let annotation = |name| Some(secret.metadata.annotations.as_ref()?.get(name)?.trim());
         let id = identify(&session, declared.or(annotation(CLUSTER_ID))).await?;
         let identity = Identity { id, replaces: annotation(REPLACES).map(str::to_owned) };
         Ok(Connection { session, identity })
     }
 
-    async fn open(&self, secret: &Secret, reference: &KubeconfigSecretRef) -> Result<Session, Problem> {
+    async fn open(&self, secret: &Secret, reference: &KubeconfigSecretRef) -> Result<Session> {
         let no_data = std::collections::BTreeMap::new();
         let bytes = kubeconfig::pick_key(secret.data.as_ref().unwrap_or(&no_data), reference.key.as_deref())?;
         let vetted = kubeconfig::vet(bytes, reference.context.as_deref(), &self.allowances)?;
-        let config = Box::pin(vetted.run_exec(self.timeout)).await?;
-        Ok(Session::fresh(config)?.with_timeout(self.timeout))
+        let config = Box::pin(vetted.run_exec(self.home.timeout)).await?;
+        Ok(Session::fresh(config)?.with_timeout(self.home.timeout))
     }
 }
 
 impl Session {
     /// A client for one pass.
-    pub fn fresh(config: kube::Config) -> Result<Self, Problem> {
+    pub fn fresh(config: kube::Config) -> Result<Self> {
         Self::open(config, Lifetime::Pass).map_err(|error| {
             let message =
                 format!("cannot set up TLS ({error}); check the CA, certificate, key and tls-server-name");
@@ -85,18 +81,16 @@ impl Session {
     }
 }
 
-async fn identify(session: &Session, declared: Option<&str>) -> Result<String, Problem> {
+async fn identify(session: &Session, declared: Option<&str>) -> Result<String> {
     if declared.is_some_and(|id| !is_label_value(id)) {
         let message =
             format!("the annotation {CLUSTER_ID} is not an ID; use the UID of the provider's kube-system");
         return Err(Problem::new(Reason::InvalidKubeconfig, message));
     }
     match (cluster_id(session).await, declared) {
-        (Ok(id), Some(declared)) if id != declared => Err(Problem::new(
-            Reason::ClusterChanged,
-            format!(
-                "cluster {id} answers, but {declared} is declared; correct the kubeconfig or the declared ID"
-            ),
+        (Ok(id), Some(declared)) if id != declared => Err(problem!(
+            ClusterChanged,
+            "cluster {id} answers, but {declared} is declared; correct the kubeconfig or the declared ID"
         )),
         (Ok(id), _) => Ok(id),
         (Err(error), Some(id)) if error.is_forbidden() && error.status().is_some() => Ok(id.to_owned()),

@@ -5,6 +5,8 @@ use kube::core::Status;
 
 use crate::object::{Problem, tidy};
 
+pub type Reply<T> = Result<T, Error>;
+
 /// A request that failed. Its text never holds a credential or a Secret's value.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", self.problem().message)]
@@ -112,10 +114,8 @@ impl Error {
             Cause::Transport(text) if text.contains("invalid peer certificate") => {
                 // rustls puts the present time into its words on an expired one, and a status must not vary.
                 let fault = text.split(": verification time").next().unwrap_or(text);
-                (
-                    Reason::Unreachable,
-                    format!("{}; check certificate-authority-data and tls-server-name", tidy(fault, 300)),
-                )
+                let advice = "check certificate-authority-data and tls-server-name";
+                (Reason::Unreachable, format!("{}; {advice}", tidy(fault, 300)))
             }
             Cause::Transport(text) => (Reason::Unreachable, tidy(text, 300)),
             Cause::Timeout(limit) => {
@@ -129,10 +129,9 @@ impl Error {
 
     fn explain(&self, status: &Status) -> (Reason, String) {
         // A webhook or a policy chooses its own code and words, and has seen the object.
-        let from_admission =
-            [" denied the request", " denied request"].iter().any(|said| status.message.contains(said));
-        let lacks_right =
-            !from_admission && (status.message.contains("\" cannot ") || status.message.contains("RBAC"));
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| status.message.contains(phrase));
+        let from_admission = says(&[" denied the request", " denied request"]);
+        let lacks_right = !from_admission && says(&["\" cannot ", "RBAC"]);
         let only_reads = ["get ", "list ", "watch "].iter().any(|verb| self.attempt.starts_with(verb));
         let reason = match status.code {
             403 if has_cause(status, "NamespaceTerminating") => Reason::Progressing,
@@ -140,15 +139,8 @@ impl Error {
             409 => Reason::Progressing,
             400 | 403 | 405 | 413 | 415 | 422 => Reason::Rejected,
             // An apply that does not fit the schema answers 500, and always will.
-            500 if ["failed to create typed", "failed to convert new object"]
-                .iter()
-                .any(|said| status.message.contains(said)) =>
-            {
-                Reason::Rejected
-            }
-            404 if status.details.as_ref().is_some_and(|details| !details.name.is_empty()) => {
-                Reason::Rejected
-            }
+            500 if says(&["failed to create typed", "failed to convert new object"]) => Reason::Rejected,
+            404 if status.details.as_ref().is_some_and(|about| !about.name.is_empty()) => Reason::Rejected,
             _ => Reason::Unreachable,
         };
         let said = if self.confidential
@@ -159,10 +151,8 @@ impl Error {
             let fields: Vec<_> =
                 causes.map(|cause| cause.field.as_str()).filter(|field| !field.is_empty()).collect();
             let place = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
-            format!(
-                "HTTP {}{place}; the server's words are withheld, as they may quote a secret",
-                status.code
-            )
+            let code = status.code;
+            format!("HTTP {code}{place}; the server's words are withheld, as they may quote a secret")
         } else if status.message.is_empty() {
             format!("HTTP {}", status.code)
         } else {

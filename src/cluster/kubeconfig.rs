@@ -12,15 +12,14 @@ mod server;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use bindery_api::Reason;
 use k8s_openapi::ByteString;
 
 use self::exec::Exec;
 pub use self::file::looks_like_one;
-use crate::object::Problem;
+use crate::object::{Problem, Result};
 
 /// The keys under which kubectl users, Cluster API and Flux store a kubeconfig, in order of preference.
 const USUAL_KEYS: [&str; 4] = ["kubeconfig", "value", "value.yaml", "config"];
@@ -52,7 +51,7 @@ pub struct Vetted {
 
 impl Vetted {
     /// Completes the configuration with the credentials of its `exec` command, if it has one.
-    pub async fn run_exec(mut self, deadline: Duration) -> Result<kube::Config, Problem> {
+    pub async fn run_exec(mut self, deadline: Duration) -> Result<kube::Config> {
         if let Some(exec) = &self.exec {
             exec.run(deadline, &mut self.config.auth_info).await?;
         }
@@ -61,7 +60,7 @@ impl Vetted {
 }
 
 /// Finds the kubeconfig in the data of a Secret: under `key`, else a usual key, else the only one.
-pub fn pick_key<'a>(data: &'a BTreeMap<String, ByteString>, key: Option<&str>) -> Result<&'a [u8], Problem> {
+pub fn pick_key<'a>(data: &'a BTreeMap<String, ByteString>, key: Option<&str>) -> Result<&'a [u8]> {
     let found = match key {
         Some(key) => data.get(key),
         None if data.len() == 1 => data.values().next(),
@@ -71,7 +70,7 @@ pub fn pick_key<'a>(data: &'a BTreeMap<String, ByteString>, key: Option<&str>) -
         let keys = data.keys().take(10).map(String::as_str).collect::<Vec<_>>().join(", ");
         invalid(match key {
             _ if data.is_empty() => {
-                "the Secret is empty; put the kubeconfig under the key `kubeconfig`".to_owned()
+                "the Secret is empty; put the kubeconfig under the key `kubeconfig`".into()
             }
             Some(key) => format!("the Secret has no key `{key}`; set `key` to one of: {keys}"),
             None => {
@@ -82,7 +81,7 @@ pub fn pick_key<'a>(data: &'a BTreeMap<String, ByteString>, key: Option<&str>) -
 }
 
 /// Checks one context of a kubeconfig: `context`, else the current one, else the only one.
-pub fn vet(bytes: &[u8], context: Option<&str>, allowances: &Allowances) -> Result<Vetted, Problem> {
+pub fn vet(bytes: &[u8], context: Option<&str>, allowances: &Allowances) -> Result<Vetted> {
     let document = file::read(bytes)?;
     let (cluster, user) = file::select(&document, context)?;
     refuse_unsafe_fields(cluster, user)?;
@@ -101,7 +100,7 @@ pub fn vet(bytes: &[u8], context: Option<&str>, allowances: &Allowances) -> Resu
 }
 
 /// Leaving these out in silence would be as safe, but would surface as a puzzling failure to connect.
-fn refuse_unsafe_fields(cluster: file::Section<'_>, user: file::Section<'_>) -> Result<(), Problem> {
+fn refuse_unsafe_fields(cluster: file::Section<'_>, user: file::Section<'_>) -> Result<()> {
     const FLATTEN: &str = "names a local file; inline it with `kubectl config view --minify --flatten`";
     let fields = [
         (cluster, "certificate-authority", FLATTEN),

@@ -55,8 +55,8 @@ pub struct ServerLimits {
 
 impl ServerLimits {
     pub fn of(server: &Uri) -> Self {
-        static SERVERS: LazyLock<Mutex<HashMap<String, Arc<Semaphore>>>> = LazyLock::new(Mutex::default);
-        static FLEETS: LazyLock<Mutex<HashMap<String, Arc<TokenBucket>>>> = LazyLock::new(Mutex::default);
+        static SERVERS: LazyLock<Shared<Semaphore>> = LazyLock::new(Mutex::default);
+        static FLEETS: LazyLock<Shared<TokenBucket>> = LazyLock::new(Mutex::default);
         Self {
             in_flight: shared(&SERVERS, server.to_string(), || Semaphore::new(PER_SERVER), |_| true),
             budget: fleet_of(server).map(|fleet| {
@@ -83,12 +83,9 @@ impl ServerLimits {
     }
 }
 
-fn shared<T>(
-    all: &Mutex<HashMap<String, Arc<T>>>,
-    key: String,
-    new: fn() -> T,
-    idle: fn(&T) -> bool,
-) -> Arc<T> {
+type Shared<T> = Mutex<HashMap<String, Arc<T>>>;
+
+fn shared<T>(all: &Shared<T>, key: String, new: fn() -> T, idle: fn(&T) -> bool) -> Arc<T> {
     let mut all = all.lock();
     if !all.contains_key(&key) {
         all.retain(|_, other| Arc::strong_count(other) > 1 || !idle(other));

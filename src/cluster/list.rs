@@ -15,12 +15,12 @@ use tokio_util::{
 use url::form_urlencoded::Serializer;
 
 use super::{
-    error::{Cause, Error},
+    error::{Cause, Error, Reply},
     session::{Call, JSON, LARGEST_REPLY, METADATA, Session},
 };
-use crate::object::{Kind, Object, Place};
+use crate::object::{Kind, Meta, Object, Place};
 
-const PAGE: usize = 500;
+pub(super) const PAGE: usize = 500;
 /// So many objects of the largest size fit in one reply.
 const SMALL_PAGE: usize = 10;
 /// A server can hand out continue tokens for ever.
@@ -43,6 +43,11 @@ impl ListQuery {
     pub fn new(kind: &Kind, namespace: &str) -> Self {
         let (labels, fields) = Default::default();
         Self { kind: kind.clone(), namespace: namespace.into(), labels, fields, metadata_only: false }
+    }
+
+    /// The objects of a Rust type, such as `ListQuery::of::<Secret>("")`.
+    pub fn of<K: kube::Resource<DynamicType = (), Scope: 'static>>(namespace: &str) -> Self {
+        Self::new(&Kind::of::<K>(), namespace)
     }
 
     pub fn labelled(self, selector: impl Into<String>) -> Self {
@@ -99,13 +104,13 @@ pub struct Listing {
     pager: Pager,
     items: std::vec::IntoIter<Box<RawValue>>,
     /// The next page is fetched while this one is worked on.
-    ahead: Option<AbortOnDropHandle<Result<(Pager, Page), Error>>>,
+    ahead: Option<AbortOnDropHandle<Reply<(Pager, Page)>>>,
     /// A watch from here misses nothing.
     pub cursor: String,
 }
 
 impl Listing {
-    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Error> {
+    pub async fn next<T: DeserializeOwned>(&mut self) -> Reply<Option<T>> {
         loop {
             if self.ahead.is_none() && !self.pager.next.is_empty() {
                 self.ahead = Some(AbortOnDropHandle::new(tokio::spawn(self.pager.clone().turn())));
@@ -136,7 +141,7 @@ impl Pager {
         Call::new("list", &self.query.kind, &Place::new(&self.query.namespace, ""), "").failed(cause)
     }
 
-    async fn turn(mut self) -> Result<(Self, Page), Error> {
+    async fn turn(mut self) -> Reply<(Self, Page)> {
         let place = Place::new(&self.query.namespace, "");
         let mut resumed = false;
         while self.pages < MOST_PAGES {
@@ -155,9 +160,8 @@ impl Pager {
                 Err(error) => {
                     // An expired token comes with one that goes on from the same key.
                     let fresh = error.status().and_then(|status| status.metadata.as_ref()?.continue_.clone());
-                    self.next = fresh
-                        .filter(|token| error.is_expired() && !resumed && !token.is_empty())
-                        .ok_or(error)?;
+                    let may_resume = error.is_expired() && !resumed;
+                    self.next = fresh.filter(|token| may_resume && !token.is_empty()).ok_or(error)?;
                     resumed = true;
                 }
             }
@@ -203,12 +207,12 @@ impl Change {
 
 impl Session {
     /// Starts a consistent list, and reads its first page.
-    pub async fn list(&self, query: &ListQuery) -> Result<Listing, Error> {
+    pub async fn list(&self, query: &ListQuery) -> Reply<Listing> {
         self.list_by(query.clone(), PAGE).await
     }
 
     /// A whole list at once, for sets that are known to be small.
-    pub async fn list_all<T: DeserializeOwned>(&self, query: &ListQuery) -> Result<Vec<T>, Error> {
+    pub async fn list_all<T: DeserializeOwned>(&self, query: &ListQuery) -> Reply<Vec<T>> {
         let mut listing = self.list(query).await?;
         let mut all = Vec::new();
         while let Some(item) = listing.next().await? {
@@ -217,8 +221,17 @@ impl Session {
         Ok(all)
     }
 
+    /// The metadata of the objects that `wanted` accepts, as [`Meta::slim`] leaves it.
+    pub async fn find(&self, query: &ListQuery, mut wanted: impl FnMut(&Meta) -> bool) -> Reply<Vec<Meta>> {
+        let (mut listing, mut found) = (self.list(&query.clone().metadata()).await?, Vec::new());
+        while let Some(Object { metadata, .. }) = listing.next().await? {
+            found.extend(wanted(&metadata).then(|| metadata.slim()));
+        }
+        Ok(found)
+    }
+
     /// Whether `query` has any object, and a cursor for now, at the price of one object.
-    pub async fn peek(&self, query: &ListQuery) -> Result<(bool, String), Error> {
+    pub async fn peek(&self, query: &ListQuery) -> Reply<(bool, String)> {
         let listing = self.list_by(query.clone().metadata(), 1).await?;
         Ok((listing.items.len() > 0 || !listing.pager.next.is_empty(), listing.cursor))
     }
@@ -232,7 +245,7 @@ impl Session {
         now.is_some() && now < cursor.parse().ok()
     }
 
-    pub(super) async fn list_by(&self, query: ListQuery, limit: usize) -> Result<Listing, Error> {
+    pub(super) async fn list_by(&self, query: ListQuery, limit: usize) -> Reply<Listing> {
         let (pager, page) =
             Pager { session: self.clone(), query, next: String::new(), limit, pages: 0 }.turn().await?;
         let items = page.items.unwrap_or_default().into_iter();
@@ -245,7 +258,7 @@ impl Session {
         query: &ListQuery,
         cursor: &str,
         window: Duration,
-    ) -> Result<impl Stream<Item = Result<Change, Error>> + Unpin + use<>, Error> {
+    ) -> Reply<impl Stream<Item = Reply<Change>> + Unpin + use<>> {
         let params = query.params(&[
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tower::{BoxError, ServiceExt};
 
 use super::{
-    error::{Cause, Error},
+    error::{Cause, Error, Reply},
     limits::ServerLimits,
     transport::{self, Lifetime, Transport},
 };
@@ -42,7 +42,7 @@ pub struct Session {
     transport: Arc<Transport>,
     limits: ServerLimits,
     cluster: &'static str,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     acting_as: Option<Arc<str>>,
     /// To blot out, should a server repeat it.
     pub(super) token: Option<Arc<SecretString>>,
@@ -89,33 +89,19 @@ impl Session {
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
     pub(super) fn open(config: kube::Config, lifetime: Lifetime) -> Result<Self, BoxError> {
-        Ok(Self {
-            limits: ServerLimits::of(&config.cluster_url),
-            token: config
-                .auth_info
-                .token
-                .clone()
-                .filter(|token| !token.expose_secret().is_empty())
-                .map(Arc::new),
-            transport: Arc::new(transport::build(config, lifetime)?),
-            cluster: if lifetime == Lifetime::Process { "consumer" } else { "provider" },
-            timeout: Self::DEFAULT_TIMEOUT,
-            acting_as: None,
-        })
+        let token = config.auth_info.token.clone().filter(|token| !token.expose_secret().is_empty());
+        let (limits, token) = (ServerLimits::of(&config.cluster_url), token.map(Arc::new));
+        let cluster = if lifetime == Lifetime::Process { "consumer" } else { "provider" };
+        let transport = Arc::new(transport::build(config, lifetime)?);
+        Ok(Self { transport, limits, cluster, timeout: Self::DEFAULT_TIMEOUT, acting_as: None, token })
     }
 
     /// For a simulated server.
     #[cfg(test)]
     pub fn over(transport: Transport) -> Self {
         let (limits, timeout) = (ServerLimits::of(&http::Uri::default()).exempt(), Self::DEFAULT_TIMEOUT);
-        Self {
-            transport: Arc::new(transport),
-            limits,
-            cluster: "provider",
-            timeout,
-            acting_as: None,
-            token: None,
-        }
+        let transport = Arc::new(transport);
+        Self { transport, limits, cluster: "provider", timeout, acting_as: None, token: None }
     }
 
     pub fn with_timeout(&self, timeout: Duration) -> Self {
@@ -129,10 +115,8 @@ impl Session {
 
     /// The same connections, impersonating a ServiceAccount.
     pub fn acting_as(&self, namespace: &str, account: &str) -> Self {
-        Self {
-            acting_as: Some(format!("system:serviceaccount:{namespace}:{account}").into()),
-            ..self.clone()
-        }
+        let user = format!("system:serviceaccount:{namespace}:{account}");
+        Self { acting_as: Some(user.into()), ..self.clone() }
     }
 
     /// A kube client on the same connections, and within the same limits.
@@ -142,10 +126,8 @@ impl Session {
             let session = session.clone();
             async move {
                 let watching = request.uri().query().is_some_and(|query| query.contains("watch=true"));
-                let verb = VERBS
-                    .iter()
-                    .find(|(_, method)| method == request.method())
-                    .map_or("get", |(verb, _)| verb);
+                let known = VERBS.iter().find(|(_, method)| method == request.method());
+                let verb = known.map_or("get", |(verb, _)| verb);
                 let sent =
                     session.limits.admit(session.send(if watching { "watch" } else { verb }, request)).await;
                 let failed = |cause| Error { attempt: "send a request".into(), cause, confidential: false };
@@ -156,36 +138,34 @@ impl Session {
     }
 
     /// `None` only if the API server itself says that this object does not exist.
-    pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, place: &Place) -> Result<Option<T>, Error> {
+    pub async fn get<T: DeserializeOwned>(&self, kind: &Kind, place: &Place) -> Reply<Option<T>> {
         self.optional(Call::new("get", kind, place, ""), place).await
     }
 
-    pub async fn get_meta(&self, kind: &Kind, place: &Place) -> Result<Option<Meta>, Error> {
+    /// The same, for a Rust type.
+    pub async fn read<K>(&self, place: &Place) -> Reply<Option<K>>
+    where
+        K: kube::Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
+    {
+        self.get(&Kind::of::<K>(), place).await
+    }
+
+    pub async fn get_meta(&self, kind: &Kind, place: &Place) -> Reply<Option<Meta>> {
         let call = Call { accept: METADATA, ..Call::new("get", kind, place, "") };
         Ok(self.optional::<Object>(call, place).await?.map(|object| object.metadata))
     }
 
-    pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
+    pub async fn get_path<T: DeserializeOwned>(&self, path: &str) -> Reply<T> {
         self.call(&Call { verb: "get", subject: None, path: path.into(), accept: JSON, body: None }).await
     }
 
     /// Server-side apply, with force. Put a `resourceVersion` in `object` to make it conditional.
-    pub async fn apply<T: DeserializeOwned>(
-        &self,
-        kind: &Kind,
-        place: &Place,
-        object: &impl Serialize,
-    ) -> Result<T, Error> {
+    pub async fn apply<T: DeserializeOwned>(&self, kind: &Kind, place: &Place, object: &Value) -> Reply<T> {
         self.call(&Call::apply(kind, place, "", object)).await
     }
 
     /// Whether the server would take this apply.
-    pub async fn dry_run_apply(
-        &self,
-        kind: &Kind,
-        place: &Place,
-        object: &impl Serialize,
-    ) -> Result<(), Error> {
+    pub async fn dry_run_apply(&self, kind: &Kind, place: &Place, object: &Value) -> Reply<()> {
         self.call::<IgnoredAny>(&Call::apply(kind, place, "&dryRun=All", object)).await.map(drop)
     }
 
@@ -196,7 +176,7 @@ impl Session {
         place: &Place,
         subresource: &str,
         patch: &Value,
-    ) -> Result<T, Error> {
+    ) -> Reply<T> {
         let content_type =
             if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
         let suffix = format!("{subresource}?fieldManager={FIELD_MANAGER}&fieldValidation=Ignore");
@@ -210,37 +190,26 @@ impl Session {
         place: &Place,
         suffix: &str,
         object: &impl Serialize,
-    ) -> Result<T, Error> {
+    ) -> Reply<T> {
         self.call(&Call::new("create", kind, place, suffix).sending(JSON, object)).await
     }
 
     /// Deletes a copy. Returns it while finalizers hold it.
-    pub async fn delete(
-        &self,
-        kind: &Kind,
-        place: &Place,
-        deletion: &Deletion,
-    ) -> Result<Option<Object>, Error> {
-        let options = json!({ "preconditions": deletion.preconditions(), "propagationPolicy": "Background" });
-        let reply = self
-            .optional::<Object>(Call::new("delete", kind, place, "").sending(JSON, &options), place)
-            .await?;
+    pub async fn delete(&self, kind: &Kind, place: &Place, leave: &Deletion) -> Reply<Option<Object>> {
+        let reply: Option<Object> = self.delete_if(kind, place, leave.preconditions()).await?;
         Ok(reply.filter(|object| object.metadata.deleting()))
     }
 
-    /// Deletes a part of bindery itself, such as a Binding, a Lease or a role: never a copy. With `version`, it
+    /// Deletes a part of bindery itself, such as a Binding, a Lease or a role: never a copy. With `at`, it
     /// must be in exactly that state. Returns whether it existed.
-    pub async fn delete_own(
-        &self,
-        kind: &Kind,
-        place: &Place,
-        version: Option<&Version>,
-    ) -> Result<bool, Error> {
-        let state =
-            version.map(|version| json!({ "uid": version.uid, "resourceVersion": version.resource_version }));
+    pub async fn delete_own(&self, kind: &Kind, place: &Place, at: Option<&Version>) -> Reply<bool> {
+        let state = at.map(|at| json!({ "uid": at.uid, "resourceVersion": at.resource_version }));
+        Ok(self.delete_if(kind, place, json!(state)).await?.is_some())
+    }
+
+    async fn delete_if(&self, kind: &Kind, place: &Place, state: Value) -> Reply<Option<Object>> {
         let options = json!({ "preconditions": state, "propagationPolicy": "Background" });
-        let call = Call::new("delete", kind, place, "").sending(JSON, &options);
-        Ok(self.optional::<IgnoredAny>(call, place).await?.is_some())
+        self.optional(Call::new("delete", kind, place, "").sending(JSON, &options), place).await
     }
 
     /// Replaces the status of this object, and never that of a successor with its name.
@@ -249,7 +218,7 @@ impl Session {
         kind: &Kind,
         meta: &Meta,
         status: &impl Serialize,
-    ) -> Result<T, Error> {
+    ) -> Reply<T> {
         let patch = json!([
             { "op": "test", "path": "/metadata/uid", "value": meta.uid },
             { "op": "add", "path": "/status", "value": status },
@@ -264,29 +233,29 @@ impl Session {
         meta: &Meta,
         finalizer: &str,
         present: bool,
-    ) -> Result<T, Error> {
+    ) -> Reply<T> {
         let others = meta.finalizers.iter().map(String::as_str).filter(|other| *other != finalizer);
         let finalizers: Vec<_> = others.chain(present.then_some(finalizer)).collect();
         let patch = meta.version().patch(json!({ "finalizers": finalizers }));
         self.patch(kind, &meta.place(), "", &patch).await
     }
 
-    async fn optional<T: DeserializeOwned>(&self, call: Call<'_>, place: &Place) -> Result<Option<T>, Error> {
+    async fn optional<T: DeserializeOwned>(&self, call: Call<'_>, place: &Place) -> Reply<Option<T>> {
         match self.call(&call).await {
             Err(error) if error.says_absent(&place.name) => Ok(None),
             other => other.map(Some),
         }
     }
 
-    pub(super) async fn call<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T, Error> {
+    pub(super) async fn call<T: DeserializeOwned>(&self, call: &Call<'_>) -> Reply<T> {
         let (response, deadline) = self.start(call).await?;
-        let body = self.read(response, deadline).await.map_err(|cause| call.failed(cause))?;
+        let body = self.read_body(response, deadline).await.map_err(|cause| call.failed(cause))?;
         // serde's message would quote the reply.
         serde_json::from_slice(&body).map_err(|_| call.failed(Cause::Unreadable))
     }
 
     /// Sends a call, up to the headers of a good reply.
-    pub(super) async fn start(&self, call: &Call<'_>) -> Result<(Response<Incoming>, Instant), Error> {
+    pub(super) async fn start(&self, call: &Call<'_>) -> Reply<(Response<Incoming>, Instant)> {
         let mut retries = 0..RETRIES_ON_429;
         loop {
             let attempt = async {
@@ -305,7 +274,7 @@ impl Session {
             if code.is_success() {
                 return Ok((response, deadline));
             }
-            let body = self.read(response, deadline).await.unwrap_or_default();
+            let body = self.read_body(response, deadline).await.unwrap_or_default();
             return Err(call.failed(Cause::from_reply(code.as_u16(), &body).blot(self.token.as_deref())));
         }
     }
@@ -328,7 +297,7 @@ impl Session {
         Ok((response?, deadline))
     }
 
-    async fn read(&self, response: Response<Incoming>, deadline: Instant) -> Result<Bytes, Cause> {
+    async fn read_body(&self, response: Response<Incoming>, deadline: Instant) -> Result<Bytes, Cause> {
         let limit = if response.status().is_success() { LARGEST_REPLY } else { 1 << 20 };
         match timeout_at(deadline, Limited::new(response.into_body(), limit).collect()).await {
             Ok(Ok(body)) => Ok(body.to_bytes()),
@@ -361,9 +330,7 @@ fn request(call: &Call<'_>) -> Result<Request<Body>, Cause> {
         VERBS.into_iter().find(|(verb, _)| *verb == call.verb).map_or(Method::GET, |(_, method)| method);
     let head = Request::builder().method(method).uri(&call.path).header(header::ACCEPT, call.accept);
     let request = match &call.body {
-        Some((content_type, body)) => {
-            head.header(header::CONTENT_TYPE, *content_type).body(body.clone().into())
-        }
+        Some((format, body)) => head.header(header::CONTENT_TYPE, *format).body(body.clone().into()),
         None => head.body(Body::empty()),
     };
     request.map_err(|error| Cause::from_transport(&error))

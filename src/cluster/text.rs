@@ -1,8 +1,6 @@
 //! Text as people save it: in any Unicode encoding, in wrapped base64, as YAML or JSON.
 
-mod documents;
 mod json;
-mod parsed;
 mod scalar;
 #[cfg(test)]
 mod tests;
@@ -10,14 +8,48 @@ mod yaml;
 
 use std::borrow::Cow;
 
-use ::base64::Engine;
-use ::base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use ::base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use encoding_rs::{Encoding, UTF_8};
+use serde_json::Value;
 
-pub use self::{
-    documents::documents,
-    parsed::{Parsed, SyntaxError},
-};
+/// How deep mappings and lists may nest. serde_json reads 128 levels, and an object must still be
+/// readable when a server returns it inside a list, with its managed fields. A CRD spends two or
+/// three levels on each level of its schema.
+const MAX_DEPTH: usize = 110;
+
+/// One document that is not empty.
+#[derive(Debug, PartialEq)]
+pub struct Parsed {
+    /// Where its content starts, counted from 1.
+    pub line: u64,
+    pub value: Value,
+    /// Where each entry of its top-level `items` starts, if they are written out there.
+    pub item_lines: Vec<u64>,
+    /// Where it, or one of those entries, first repeats a key of its own. The later value has won.
+    pub repeated_key: Option<u64>,
+}
+
+/// Why a file cannot be read. The message holds nothing of the file.
+#[derive(Debug, PartialEq)]
+pub struct SyntaxError {
+    pub line: u64,
+    pub message: String,
+}
+
+impl SyntaxError {
+    pub fn new(line: u64, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+}
+
+fn too_deep() -> String {
+    format!("mappings and lists nest more than {MAX_DEPTH} levels deep; flatten them")
+}
+
+/// The number of the line that lies `count` lines below `line`.
+fn below(line: u64, count: usize) -> u64 {
+    line.saturating_add(u64::try_from(count).unwrap_or(u64::MAX))
+}
 
 /// Reads UTF-8, or the encoding that a byte order mark names. `None` if the bytes are malformed.
 pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
@@ -28,4 +60,40 @@ pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
 /// Decodes standard base64, with or without padding, and ignores white space.
 pub fn base64(text: &str) -> Option<Vec<u8>> {
     STANDARD_PAD_INDIFFERENT.decode(text.split_whitespace().collect::<String>()).ok()
+}
+
+/// Reads YAML documents, or JSON values that follow one another. All anchors and aliases together may
+/// copy about `max_expansion` bytes of memory.
+pub fn documents(text: &str, max_expansion: usize) -> Result<Vec<Parsed>, SyntaxError> {
+    let mut found = Vec::new();
+    let (rest, line) =
+        if text.trim_start().starts_with('{') { json::read(text, &mut found)? } else { (text, 1) };
+    read_yaml(rest, line, max_expansion, &mut found)?;
+    found.retain(|document| !document.value.is_null());
+    Ok(found)
+}
+
+fn read_yaml(text: &str, first: u64, mut budget: usize, found: &mut Vec<Parsed>) -> Result<(), SyntaxError> {
+    let mut document = String::new();
+    let mut start = first;
+    for (number, line) in (first..).zip(text.lines()) {
+        if line.contains(|c: char| c.is_control() && !matches!(c, '\t' | '\r' | '\u{85}')) {
+            let message = "control characters are not allowed; save it as UTF-8 text";
+            return Err(SyntaxError::new(number, message));
+        }
+        let Some(after) = line.strip_prefix("---").map(str::trim) else {
+            // The last line gets a line break too, which a block scalar keeps, as with kubectl.
+            document.push_str(line);
+            document.push('\n');
+            continue;
+        };
+        if !after.is_empty() && !after.starts_with('#') {
+            return Err(SyntaxError::new(number, "only a comment may follow `---`; start a new line"));
+        }
+        found.extend(yaml::read(&document, start, &mut budget)?);
+        document.clear();
+        start = number + 1;
+    }
+    found.extend(yaml::read(&document, start, &mut budget)?);
+    Ok(())
 }

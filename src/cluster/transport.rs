@@ -50,20 +50,15 @@ pub enum Lifetime {
 /// Public certificates, not credentials: reading them again for each client would block the runtime.
 static SYSTEM_ROOTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let usable = |root: &CertificateDer<'_>| rustls::RootCertStore::empty().add(root.clone()).is_ok();
-    rustls_native_certs::load_native_certs()
-        .certs
-        .into_iter()
-        .filter(usable)
-        .map(|root| root.to_vec())
-        .collect()
+    let roots = rustls_native_certs::load_native_certs().certs;
+    roots.into_iter().filter(usable).map(|root| root.to_vec()).collect()
 });
 
 /// A client for the server of `config`. Requests carry a path, and get its host, prefix and credentials.
 pub fn build(mut config: Config, lifetime: Lifetime) -> Result<Transport, BoxError> {
     config.root_cert.get_or_insert_with(|| SYSTEM_ROOTS.clone());
-    config
-        .headers
-        .push((USER_AGENT, HeaderValue::from_static(concat!("bindery/", env!("CARGO_PKG_VERSION")))));
+    let agent = concat!("bindery/", env!("CARGO_PKG_VERSION"));
+    config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
     let mut tls = tls(&config)?;
     tls.resumption = rustls::client::Resumption::disabled();
     let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();

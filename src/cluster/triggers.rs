@@ -38,6 +38,7 @@ impl Signal<'_> {
 }
 
 type Callback = dyn Fn(&Signal<'_>) + Send + Sync;
+
 type Subscribers = Mutex<Vec<Weak<Callback>>>;
 
 /// One watch for each kind that has subscribers.
@@ -89,47 +90,35 @@ impl Triggers {
         if let Some(topic) = topics.get(kind).and_then(Weak::upgrade) {
             return topic;
         }
-        let (starting, started) = watch::channel(false);
-        let subscribers = Arc::default();
-        let task = follow(
-            (self.home.clone(), self.restored.clone()),
-            kind.clone(),
-            Arc::clone(&subscribers),
-            starting,
-        );
-        let topic =
-            Arc::new(Topic { subscribers, started, _task: AbortOnDropHandle::new(tokio::spawn(task)) });
+        let ((starting, started), subscribers) = (watch::channel(false), Arc::default());
+        let task = tokio::spawn(self.clone().follow(kind.clone(), Arc::clone(&subscribers), starting));
+        let topic = Arc::new(Topic { subscribers, started, _task: AbortOnDropHandle::new(task) });
         topics.retain(|_, topic| topic.strong_count() > 0);
         topics.insert(kind.clone(), Arc::downgrade(&topic));
         topic
     }
-}
 
-async fn follow(
-    triggers: (Session, Arc<Notify>),
-    kind: Kind,
-    subscribers: Arc<Subscribers>,
-    started: watch::Sender<bool>,
-) {
-    let ((home, restored), mut watcher) =
-        (triggers, Watcher::new(ListQuery::new(&kind, "").metadata(), WINDOW, 1));
-    let publish = |signal: &Signal<'_>| {
-        let subscribers: Vec<_> = subscribers.lock().iter().filter_map(Weak::upgrade).collect();
-        for subscriber in subscribers {
-            subscriber(signal);
-        }
-    };
-    loop {
-        match watcher.next(async || Ok((home.clone(), String::new()))).await {
-            Seen::Change(Change::Present(object)) => publish(&Signal::Present(&object.metadata.slim())),
-            Seen::Change(Change::Left(object)) => publish(&Signal::Gone(&object.metadata)),
-            Seen::List { rewound: true, .. } => restored.notify_one(),
-            Seen::List { .. } if *started.borrow() => publish(&Signal::Missed),
-            Seen::Failure { problem, unserved: false } => {
-                tracing::warn!("changes go unnoticed until the next sweep: {}", problem.message);
+    async fn follow(self, kind: Kind, subscribers: Arc<Subscribers>, started: watch::Sender<bool>) {
+        let publish = |signal: Signal<'_>| {
+            let subscribers: Vec<_> = subscribers.lock().iter().filter_map(Weak::upgrade).collect();
+            for subscriber in subscribers {
+                subscriber(&signal);
             }
-            Seen::Change(Change::Bookmark(_)) | Seen::List { .. } | Seen::Failure { .. } => {}
-        }
-        started.send_if_modified(|started| !std::mem::replace(started, true));
+        };
+        let tell = |seen| {
+            match seen {
+                Seen::Change(Change::Present(object)) => publish(Signal::Present(&object.metadata.slim())),
+                Seen::Change(Change::Left(object)) => publish(Signal::Gone(&object.metadata)),
+                Seen::Gap { rewound: true } => self.restored.notify_one(),
+                Seen::Gap { .. } if *started.borrow() => publish(Signal::Missed),
+                Seen::Failure { problem, unserved: false } => {
+                    tracing::warn!("changes go unnoticed until the next sweep: {}", problem.message);
+                }
+                _ => {}
+            }
+            started.send_if_modified(|started| !std::mem::replace(started, true));
+        };
+        let mut watcher = Watcher::new(ListQuery::new(&kind, "").metadata(), WINDOW, false);
+        watcher.run(async || Ok((self.home.clone(), String::new())), tell).await;
     }
 }

@@ -6,11 +6,14 @@ use futures::{StreamExt, stream::BoxStream};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{
-    error::Error,
-    list::{Change, ListQuery, Listing},
+    error::Reply,
+    list::{Change, ListQuery, PAGE},
     session::Session,
 };
-use crate::{backoff::Backoff, object::Problem};
+use crate::{
+    backoff::Backoff,
+    object::{Problem, Result},
+};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
@@ -18,7 +21,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 pub struct Watch {
     pub cursor: String,
     end: Instant,
-    changes: Option<BoxStream<'static, Result<Change, Error>>>,
+    changes: Option<BoxStream<'static, Reply<Change>>>,
     not_before: Instant,
     backoff: Backoff,
 }
@@ -28,13 +31,8 @@ impl Watch {
     pub const MARGIN: Duration = Duration::from_millis(500);
 
     pub fn new(cursor: &str, end: Instant) -> Self {
-        Self {
-            cursor: cursor.to_owned(),
-            end,
-            changes: None,
-            not_before: Instant::now(),
-            backoff: Backoff::default(),
-        }
+        let (not_before, backoff) = (Instant::now(), Backoff::default());
+        Self { cursor: cursor.to_owned(), end, changes: None, not_before, backoff }
     }
 
     /// Puts off the next request.
@@ -55,7 +53,7 @@ impl Watch {
         self.time_left() >= Duration::from_secs(1)
     }
 
-    pub async fn open(&mut self, session: &Session, query: &ListQuery) -> Result<(), Error> {
+    pub async fn open(&mut self, session: &Session, query: &ListQuery) -> Reply<()> {
         let pause = self.backoff.next(LONGEST_PAUSE);
         self.rest(pause.max(Duration::from_secs(1)));
         self.changes = Some(Box::pin(session.watch(query, &self.cursor, self.time_left())).await?.boxed());
@@ -63,7 +61,7 @@ impl Watch {
     }
 
     /// `None` when the request has ended.
-    pub async fn next(&mut self) -> Result<Option<Change>, Error> {
+    pub async fn next(&mut self) -> Reply<Option<Change>> {
         let Some(changes) = &mut self.changes else { return Ok(None) };
         let change = timeout_at(self.end + Self::MARGIN, changes.next()).await.ok().flatten().transpose();
         if let Ok(Some(change)) = &change {
@@ -80,23 +78,23 @@ impl Watch {
 pub struct Watcher {
     query: ListQuery,
     window: Duration,
-    /// The size of the pages of a list.
-    page: usize,
+    /// Whether a gap is followed by every object.
+    lists: bool,
     /// The ID of a cluster, and a cursor in it. A name can come to mean another cluster.
     position: Option<(String, String)>,
-    watch: Option<(Session, Watch)>,
     backoff: Backoff,
-    failed: bool,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly all are changes, and none is stored")]
 pub enum Seen {
-    Change(Change),
-    /// Anything may have changed before this list. With `rewound`, the cluster has been restored.
-    List {
-        listing: Listing,
+    /// Anything may have changed before this. With `rewound`, the cluster has been restored.
+    Gap {
         rewound: bool,
     },
-    /// The next call tries again, after a pause. With `unserved`, the kind's CRD is missing.
+    Change(Change),
+    /// The objects that follow a gap have all been seen.
+    Listed,
+    /// It is tried again after a pause. With `unserved`, the kind's CRD is missing.
     Failure {
         problem: Problem,
         unserved: bool,
@@ -104,81 +102,58 @@ pub enum Seen {
 }
 
 impl Watcher {
-    pub fn new(query: ListQuery, window: Duration, page: usize) -> Self {
-        Self { query, window, page, position: None, watch: None, backoff: Backoff::default(), failed: false }
+    pub fn new(query: ListQuery, window: Duration, lists: bool) -> Self {
+        Self { query, window, lists, position: None, backoff: Backoff::default() }
     }
 
-    /// The next call connects again, at once. With `relist`, it also starts from a new list.
-    pub fn restart(&mut self, relist: bool) {
-        (self.watch, self.failed) = (None, false);
-        self.position.take_if(|_| relist);
-    }
-
-    /// The list that the last call returned could not be read to its end.
-    pub fn lose_list(&mut self) {
-        (self.watch, self.position, self.failed) = (None, None, true);
-    }
-
-    /// `connect` gives a client, and the ID of its cluster.
-    pub async fn next<F: Future<Output = Result<(Session, String), Problem>>>(
-        &mut self,
-        connect: impl Fn() -> F,
-    ) -> Seen {
+    /// `connect` gives a client, and the ID of its cluster. If this is cancelled, the next call misses nothing.
+    pub async fn run<F>(&mut self, connect: impl Fn() -> F, mut tell: impl FnMut(Seen))
+    where
+        F: Future<Output = Result<(Session, String)>>,
+    {
         loop {
-            let seen = if self.watch.is_some() {
-                self.follow().await
-            } else {
-                if self.failed {
-                    sleep(self.backoff.next(LONGEST_PAUSE)).await;
-                }
-                match connect().await {
-                    Ok((session, id)) => self.start(&session, id).await,
-                    Err(problem) => Ok(Some(Seen::Failure { problem, unserved: false })),
-                }
-            };
-            self.failed = matches!(seen, Err(_) | Ok(Some(Seen::Failure { .. })));
-            match seen {
-                Ok(None) => {}
-                Ok(Some(seen)) => return seen,
-                Err(error) if error.spoils_cursor() && self.position.is_some() => self.lose_list(),
-                Err(error) => {
-                    self.watch = None;
-                    return Seen::Failure { unserved: error.code() == Some(404), problem: error.into() };
-                }
+            match connect().await {
+                Err(problem) => tell(Seen::Failure { problem, unserved: false }),
+                Ok((session, id)) => match self.follow(&session, id, &mut tell).await {
+                    Ok(()) => continue,
+                    Err(error) if error.spoils_cursor() && self.position.is_some() => self.position = None,
+                    Err(error) => {
+                        tell(Seen::Failure { unserved: error.code() == Some(404), problem: error.into() });
+                    }
+                },
             }
+            sleep(self.backoff.next(LONGEST_PAUSE)).await;
         }
     }
 
-    async fn start(&mut self, session: &Session, id: String) -> Result<Option<Seen>, Error> {
-        let known =
-            self.position.as_ref().filter(|(known, _)| *known == id).map(|(_, cursor)| cursor.clone());
-        let (cursor, seen) = match known {
-            Some(cursor) if !session.has_rewound(&self.query, &cursor).await => (cursor, None),
+    async fn follow(&mut self, session: &Session, id: String, tell: &mut impl FnMut(Seen)) -> Reply<()> {
+        let cursor = match self.position.clone().filter(|(known, _)| *known == id) {
+            Some((_, cursor)) if !session.has_rewound(&self.query, &cursor).await => cursor,
             known => {
-                let listing = session.list_by(self.query.clone(), self.page).await?;
-                (listing.cursor.clone(), Some(Seen::List { listing, rewound: known.is_some() }))
+                let mut listing =
+                    session.list_by(self.query.clone(), if self.lists { PAGE } else { 1 }).await?;
+                self.position = None;
+                tell(Seen::Gap { rewound: known.is_some() });
+                while self.lists
+                    && let Some(object) = listing.next().await?
+                {
+                    tell(Seen::Change(Change::Present(object)));
+                }
+                tell(Seen::Listed);
+                listing.cursor
             }
         };
-        self.watch = Some((session.clone(), Watch::new(&cursor, Instant::now() + self.window)));
-        self.position = Some((id, cursor));
-        Ok(seen)
-    }
-
-    async fn follow(&mut self) -> Result<Option<Seen>, Error> {
-        let (Some((session, watch)), Some((_, cursor))) = (&mut self.watch, &mut self.position) else {
-            return Ok(None);
-        };
-        if let Some(change) = watch.next().await? {
-            self.backoff.reset();
-            cursor.clone_from(&watch.cursor);
-            return Ok((!matches!(change, Change::Bookmark(_))).then_some(Seen::Change(change)));
-        }
-        if watch.is_due().await {
+        let mut watch = Watch::new(&cursor, Instant::now() + self.window);
+        let (_, cursor) = self.position.insert((id, cursor));
+        while watch.is_due().await {
             watch.open(session, &self.query).await?;
-        } else {
-            self.backoff.reset();
-            self.watch = None;
+            while let Some(change) = watch.next().await? {
+                self.backoff.reset();
+                cursor.clone_from(&watch.cursor);
+                tell(Seen::Change(change));
+            }
         }
-        Ok(None)
+        self.backoff.reset();
+        Ok(())
     }
 }

@@ -56,17 +56,14 @@ async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) {
 }
 
 fn answer(path: &str, ready: &AtomicBool) -> Response<String> {
+    const METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     const TEXT: &str = "text/plain; charset=utf-8";
     let (status, content_type, body) = match path {
         "/readyz" if !ready.load(Ordering::Relaxed) => {
             (StatusCode::SERVICE_UNAVAILABLE, TEXT, "cannot list Bindings yet\n".into())
         }
         "/healthz" | "/readyz" => (StatusCode::OK, TEXT, "ok\n".into()),
-        "/metrics" => (
-            StatusCode::OK,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            telemetry::render(),
-        ),
+        "/metrics" => (StatusCode::OK, METRICS, telemetry::render()),
         _ => (StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz or /metrics\n".into()),
     };
     let mut response = Response::new(body);

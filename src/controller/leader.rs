@@ -124,14 +124,13 @@ impl Election {
         let (sent, now) = (Instant::now(), Some(MicroTime(Timestamp::now())));
         let renewing = holder(&lease) == Some(&self.identity);
         let before = lease.spec.take().unwrap_or_default();
+        let counted = |count: i32| count.saturating_add((!renewing).into());
         lease.spec = Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(LEASE_SECONDS.into()),
             acquire_time: if renewing { before.acquire_time } else { now.clone() },
             renew_time: now,
-            lease_transitions: Some(
-                before.lease_transitions.map_or(0, |count| count.saturating_add((!renewing).into())),
-            ),
+            lease_transitions: Some(before.lease_transitions.map_or(0, counted)),
             ..LeaseSpec::default()
         });
         if lease.metadata.name.replace(self.name.clone()).is_some() {
@@ -146,4 +145,16 @@ impl Election {
 
 pub fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}
+
+pub fn renewed(lease: &Lease) -> Option<Timestamp> {
+    Some(lease.spec.as_ref()?.renew_time.as_ref()?.0)
+}
+
+/// Whether someone holds it and has renewed it in time, by this machine's clock.
+pub fn is_live(lease: &Lease) -> bool {
+    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or_default();
+    let in_time =
+        |renewed: Timestamp| Timestamp::now().as_second() - renewed.as_second() <= i64::from(seconds);
+    holder(lease).is_some() && renewed(lease).is_some_and(in_time)
 }

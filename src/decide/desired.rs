@@ -9,7 +9,7 @@ use bindery_api::{
 use serde_json::{Map, Value, json};
 
 use super::{key::Reference, removal::Cause, status::SourceStatus};
-use crate::object::{Kind, Meta, Object, Problem, Version};
+use crate::object::{Body, Kind, Meta, Object, Problem, Version};
 
 /// What is known of a source.
 #[derive(Clone, Debug, Default)]
@@ -68,10 +68,10 @@ pub enum Intent {
 }
 
 /// The copy that should exist.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Wanted {
     /// All that is applied, but for name, namespace and markers.
-    pub object: Map<String, Value>,
+    pub object: Body,
     pub digest: String,
     /// The API version that it is written in.
     pub version: String,
@@ -88,8 +88,8 @@ pub struct Wanted {
 
 impl Wanted {
     /// An object that crosses from one cluster to another, and leaves behind what ties it to its own.
-    pub fn crossing(kind: &Kind, source: &Meta, body: Map<String, Value>) -> Self {
-        let portable = |marks: &BTreeMap<String, String>| -> Map<String, Value> {
+    pub fn crossing(kind: &Kind, source: &Meta, body: Body) -> Self {
+        let portable = |marks: &BTreeMap<String, String>| -> Body {
             let kept = marks.iter().filter(|(name, value)| !is_tracking_mark(name, value));
             kept.map(|(name, value)| (name.clone(), json!(value))).collect()
         };
@@ -108,7 +108,7 @@ impl Wanted {
     }
 
     /// An object as somebody wrote it for the cluster that it goes to.
-    pub fn written(kind: &Kind, mut object: Map<String, Value>) -> Self {
+    pub fn written(kind: &Kind, mut object: Body) -> Self {
         let mut metadata = match object.remove("metadata") {
             Some(Value::Object(metadata)) => metadata,
             _ => Map::new(),
@@ -126,16 +126,9 @@ impl Wanted {
         object.insert("kind".into(), kind.name.clone().into());
         object.sort_keys();
         object.values_mut().for_each(Value::sort_all_objects);
-        Self {
-            digest: short_hash(serde_json::to_vec(&object).unwrap_or_default(), 32),
-            object,
-            version: kind.version.clone(),
-            force: false,
-            once: false,
-            confidential: kind.is("", "Secret"),
-            references: Vec::new(),
-            warning: None,
-        }
+        let digest = short_hash(serde_json::to_vec(&object).unwrap_or_default(), 32);
+        let (version, confidential) = (kind.version.clone(), kind.is("", "Secret"));
+        Self { object, digest, version, confidential, ..Self::default() }
     }
 }
 
@@ -165,7 +158,6 @@ fn is_tracking_mark(name: &str, value: &str) -> bool {
 
 /// A bound object in the consumer.
 #[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts about an object")]
 pub struct BoundObject {
     pub version: Version,
     /// It has all of our marks, for this link's provider.

@@ -13,31 +13,20 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use self::fields::{Fields, Items, Key, completes};
-
-/// The server lists none of these in any entry.
-const UNLISTED_METADATA: [&str; 8] = [
-    "name",
-    "namespace",
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "selfLink",
-    "managedFields",
-];
+use crate::object::Body;
 
 /// Whether our entry, given as `fieldsV1` text, still owns every field of the object that we would apply.
 ///
 /// An object that has nothing but its name gets no entry. Empty text stands for that.
-pub fn covers(fields_v1: &str, desired: &Map<String, Value>) -> bool {
+pub fn covers(fields_v1: &str, desired: &Body) -> bool {
     let ours = Fields::parse(fields_v1);
     desired.iter().all(|(name, value)| match (name.as_str(), ours.field(name)) {
         ("apiVersion" | "kind", _) => true,
         ("metadata", owned) => value.as_object().into_iter().flatten().all(|(name, value)| {
-            UNLISTED_METADATA.contains(&name.as_str())
+            matches!(name.as_str(), "name" | "namespace")
                 || owns(owned.and_then(|owned| owned.field(name)), value)
         }),
         (_, None) if is_read_only(name, desired) => true,
@@ -58,11 +47,7 @@ pub fn clarify<'a>(fields_v1: &str, others: impl IntoIterator<Item = &'a str>) -
 }
 
 /// The live object, cut down to the fields that we own or desire.
-pub fn owned_part(
-    fields_v1: &str,
-    object: &Map<String, Value>,
-    desired: &Map<String, Value>,
-) -> Map<String, Value> {
+pub fn owned_part(fields_v1: &str, object: &Body, desired: &Body) -> Body {
     cut_map(Some(&Fields::parse(fields_v1)), object, Some(desired))
 }
 
@@ -96,7 +81,7 @@ fn drop_theirs(ours: Option<&Fields>, theirs: &Fields, desired: &mut Value) {
 }
 
 /// Whether the server may accept this top-level field in an apply without recording it.
-fn is_read_only(name: &str, object: &Map<String, Value>) -> bool {
+fn is_read_only(name: &str, object: &Body) -> bool {
     let text = |field: &str| object.get(field).and_then(Value::as_str).unwrap_or_default();
     name == "status"
         || (name == "spec"
@@ -110,7 +95,7 @@ fn owns(owned: Option<&Fields>, value: &Value) -> bool {
     };
     match value {
         Value::Object(map) if !owned.is_leaf() => {
-            map.iter().all(|(name, value)| owns(owned.field(name), value))
+            map.iter().all(|(key, value)| owns(owned.field(key), value))
         }
         Value::Array(list) if !owned.is_leaf() => owns_items(&Items::of(owned), list),
         _ => true,
@@ -160,11 +145,7 @@ fn cut(owned: Option<&Fields>, live: &Value, desired: Option<&Value>) -> Option<
     }
 }
 
-fn cut_map(
-    owned: Option<&Fields>,
-    live: &Map<String, Value>,
-    desired: Option<&Map<String, Value>>,
-) -> Map<String, Value> {
+fn cut_map(owned: Option<&Fields>, live: &Body, desired: Option<&Body>) -> Body {
     let kept = live.iter().filter_map(|(name, value)| {
         let part =
             cut(owned.and_then(|owned| owned.field(name)), value, desired.and_then(|map| map.get(name)))?;
@@ -175,11 +156,8 @@ fn cut_map(
 
 fn cut_list(owned: &Items<'_>, live: &[Value], desired: &[Value]) -> Vec<Value> {
     if owned.keyed().next().is_none() {
-        return live
-            .iter()
-            .filter(|item| owned.has_member(item) || desired.contains(item))
-            .cloned()
-            .collect();
+        let is_ours = |item: &&Value| owned.has_member(item) || desired.contains(item);
+        return live.iter().filter(is_ours).cloned().collect();
     }
     let live_keys: Vec<Key> = live.iter().map(|item| owned.key_of(item)).collect();
     let stated: BTreeSet<Key> = desired.iter().map(|item| owned.key_of(item)).collect();
@@ -194,8 +172,6 @@ fn cut_list(owned: &Items<'_>, live: &[Value], desired: &[Value]) -> Vec<Value> 
             counterparts.insert(full, item);
         }
     }
-    live.iter()
-        .zip(&live_keys)
-        .filter_map(|(item, key)| cut(owned.get(key), item, counterparts.get(key).copied()))
-        .collect()
+    let items = live.iter().zip(&live_keys);
+    items.filter_map(|(item, key)| cut(owned.get(key), item, counterparts.get(key).copied())).collect()
 }

@@ -24,7 +24,6 @@ pub enum Observation {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts about a copy")]
 pub struct Facts {
     pub version: Version,
     pub ownership: Ownership,
@@ -77,26 +76,26 @@ impl Ownership {
         };
         let foreign = |text: String| Self::Foreign(tidy(&text, 400).into());
         let source = || String::from(marker.source.clone());
+        let (same_source, consumer) = (marker.same_copy(expected), &marker.consumer);
         match label {
-            Some(label) if label == owner_label && marker.same_copy(expected) => Self::Ours,
-            None if marker.same_copy(expected) => Self::Released,
+            Some(label) if label == owner_label && same_source => Self::Ours,
+            None if same_source => Self::Released,
             _ if marker.copy != expected.copy => foreign("has only inherited the markers of a copy".into()),
-            _ if marker.consumer != expected.consumer => {
-                foreign(format!("belongs to consumer {}", marker.consumer))
-            }
+            _ if marker.consumer != expected.consumer => foreign(format!("belongs to consumer {consumer}")),
             None => foreign(match &marker.provider {
                 Some(provider) => format!("is a released import from cluster {provider}"),
                 None => format!("is a released copy of {}", source()),
             }),
-            Some(_) => Self::Rival {
-                binding: tidy(&marker.binding, 320).into(),
-                same_source: marker.same_copy(expected),
-            },
+            Some(_) => Self::Rival { binding: tidy(&marker.binding, 320).into(), same_source },
         }
     }
 }
 
 impl Facts {
+    pub fn is_ours(&self) -> bool {
+        self.ownership == Ownership::Ours
+    }
+
     /// Whether nothing that we apply or decide by differs from an earlier state.
     pub fn differs_only_in_status(&self, earlier: &Self) -> bool {
         (&self.version.uid, &self.ownership, &self.digest, &self.fields, self.deleting)

@@ -74,7 +74,7 @@ struct Subject<'a> {
 
 /// The kstatus verdict on a copy, in text that is fit for a status.
 pub fn health_of(kind: &Kind, object: &Object, has_status: bool, ready_condition: Option<&str>) -> Health {
-    let verdict = judge(&Subject {
+    let mut verdict = judge(&Subject {
         group: &kind.group,
         kind: &kind.name,
         generation: object.metadata.generation,
@@ -84,11 +84,10 @@ pub fn health_of(kind: &Kind, object: &Object, has_status: bool, ready_condition
         awaits_status: has_status && crate::object::may_be_custom(&kind.group),
         ready_condition,
     });
-    match verdict {
-        Health::Ready => Health::Ready,
-        Health::Progressing(why) => Health::Progressing(tidy(&why, LONGEST_TEXT).into()),
-        Health::Failed(why) => Health::Failed(tidy(&why, LONGEST_TEXT).into()),
+    if let Health::Progressing(why) | Health::Failed(why) = &mut verdict {
+        *why = tidy(why, LONGEST_TEXT).into();
     }
+    verdict
 }
 
 fn judge(subject: &Subject<'_>) -> Health {
@@ -211,10 +210,7 @@ impl<'a> Condition<'a> {
     }
 
     fn detail(&self) -> String {
-        if self.message.is_empty() {
-            format!("condition {} is {}", self.name, self.status)
-        } else {
-            self.message.trim().to_owned()
-        }
+        let Self { name, status, message, .. } = self;
+        if message.is_empty() { format!("condition {name} is {status}") } else { message.trim().to_owned() }
     }
 }

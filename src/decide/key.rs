@@ -7,8 +7,9 @@ use bindery_api::status::Flow;
 use crate::object::{Kind, Place};
 
 /// Where the sources of a type are. Its copies are on the other side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Sources {
+    #[default]
     InConsumer,
     OnProvider,
     /// They are in no cluster, and name the places of their copies on the provider.
@@ -16,7 +17,7 @@ pub enum Sources {
 }
 
 /// One type of one source, whatever its version.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TypeId {
     /// What the inventory calls the source.
     pub flow: Flow,

@@ -11,14 +11,13 @@ use bindery_api::{Reason, binding::DeletionPolicy, markers::DELETION_POLICY};
 use super::{
     desired::{BoundObject, Desired, Intent, Wanted},
     drift,
-    facts::{Facts, Observation, Ownership},
+    facts::{Facts, Observation},
     health::Health,
     removal::{Case, Cause, Deletion, Evidence, Removal, decide},
 };
-use crate::object::{Holds, Problem};
+use crate::object::{Holds, Problem, problem};
 
 /// All that a plan rests on.
-#[expect(clippy::struct_excessive_bools, reason = "independent observations")]
 pub struct Situation<'a> {
     pub desired: &'a Desired,
     pub copy: &'a Observation,
@@ -67,10 +66,10 @@ pub enum Action {
     },
     /// Take the marks of its release from a copy that has an owner again.
     ForgetRelease,
-    /// Record that a copy may be left behind with its owner label.
-    NoteUnreached,
-    /// Take our marks from the bound object.
-    LetGo,
+    /// Take our marks from the bound object. If its copy is `unreached`, first record that it keeps its owner label.
+    LetGo {
+        unreached: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -91,13 +90,13 @@ pub enum Verdict {
 
 #[derive(Debug, PartialEq)]
 pub enum Plan {
-    Do(Vec<Action>),
+    Do(Action),
     Done(Verdict),
 }
 
 impl From<Action> for Plan {
     fn from(action: Action) -> Self {
-        Self::Do(vec![action])
+        Self::Do(action)
     }
 }
 
@@ -146,7 +145,7 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
     if let Some(verdict) = &situation.conflict {
         return Plan::Done(verdict.clone());
     }
-    let ours = facts.ownership == Ownership::Ours;
+    let ours = facts.is_ours();
     let undrifted = || situation.just_written || drift::covers(&facts.fields, &wanted.object);
     let current = ours && *facts.digest == wanted.digest && !facts.inherited && undrifted();
     let mut refusal = situation.refusal.cloned();
@@ -169,10 +168,9 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
     }
     match refusal.as_ref().or(situation.blocked.as_ref()).or(wanted.warning.as_ref()) {
         Some(problem) => trouble(problem),
-        None if facts.deleting && !(current && wanted.once) => trouble(&Problem::new(
-            Reason::Progressing,
-            "its copy is being deleted, and will then be created again",
-        )),
+        None if facts.deleting && !(current && wanted.once) => {
+            trouble(&problem!(Progressing, "its copy is being deleted, and will then be created again"))
+        }
         None => Plan::Done(Verdict::Synced(facts.health.clone())),
     }
 }
@@ -212,14 +210,15 @@ fn replace(situation: &Situation<'_>, wanted: &Wanted, facts: &Facts) -> Result<
 fn remove(situation: &Situation<'_>) -> Plan {
     let bound = situation.desired.bound.as_ref();
     let let_go = |verdict| {
-        if bound.is_some_and(|bound| bound.marked) { Action::LetGo.into() } else { Plan::Done(verdict) }
+        let marked = bound.is_some_and(|bound| bound.marked);
+        if marked { Action::LetGo { unreached: false }.into() } else { Plan::Done(verdict) }
     };
     let facts = match (situation.copy, situation.refusal) {
         (Observation::Unknown(problem), _) | (_, Some(problem)) => {
             return out_of_reach(bound, problem, true);
         }
         (Observation::Unread | Observation::Presumed, None) => return Action::ReadCopy.into(),
-        (Observation::Present(facts), None) if facts.ownership == Ownership::Ours => facts,
+        (Observation::Present(facts), None) if facts.is_ours() => facts,
         (Observation::Present(_) | Observation::Absent, None) => return let_go(Verdict::Gone),
     };
     let cause = match situation.desired.intent {
@@ -237,16 +236,14 @@ fn remove(situation: &Situation<'_>) -> Plan {
         Removal::Release { orphaned } => Action::Release { orphaned }.into(),
         Removal::Report => let_go(Verdict::Stray),
         Removal::Keep(_) => Plan::Done(Verdict::Spared),
-        Removal::Wait(until) => {
-            Plan::Done(Verdict::Pending(Problem::new(Reason::Progressing, format!("waits until {until}"))))
-        }
+        Removal::Wait(until) => Plan::Done(Verdict::Pending(problem!(Progressing, "waits until {until}"))),
     }
 }
 
 /// Nothing can be done about the copy. Only `Orphan` ends that.
 fn out_of_reach(bound: Option<&BoundObject>, problem: &Problem, leaving: bool) -> Plan {
     match bound {
-        Some(bound) if bound.orphaned && bound.marked => Plan::Do(vec![Action::NoteUnreached, Action::LetGo]),
+        Some(bound) if bound.orphaned && bound.marked => Action::LetGo { unreached: true }.into(),
         Some(bound) if bound.orphaned => Plan::Done(Verdict::Gone),
         Some(bound) if leaving && bound.marked => {
             let advice =

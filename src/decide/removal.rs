@@ -9,7 +9,7 @@ mod tests;
 use bindery_api::binding::DeletionPolicy::{self, Delete, Orphan};
 use serde_json::{Value, json};
 
-use crate::object::Holds;
+use crate::object::{Holds, Meta};
 
 /// Why a copy is to go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,7 +119,14 @@ pub fn decide(case: &Case<'_>, evidence: Option<&Evidence>) -> Removal {
     }
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    /// For an object that has just been read, and holds only itself.
+    pub fn of(object: &'a Meta, cause: Cause, policy: DeletionPolicy) -> Self {
+        let (Meta { uid, resource_version, .. }, annotations) = (object, [None, object.deletion_policy()]);
+        let holds = Holds::Itself;
+        Self { cause, policy, annotations, holds, older_than_binding: false, uid, resource_version }
+    }
+
     /// What the policy and the annotations make of the copy, unless they let it be deleted.
     fn kept_by_policy(&self) -> Option<Removal> {
         let orphaned = self.annotations.contains(&Some(Orphan));

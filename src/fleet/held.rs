@@ -8,10 +8,7 @@ use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use super::{Fleet, names};
-use crate::{
-    cluster::ListQuery,
-    object::{Kind, Problem},
-};
+use crate::{cluster::ListQuery, object::Result};
 
 /// What a FleetSync owns, by name.
 pub struct Held {
@@ -20,21 +17,17 @@ pub struct Held {
 }
 
 impl Held {
-    pub async fn read(fleet: Fleet<'_>) -> Result<Self, Problem> {
-        Ok(Self {
-            memberships: list(fleet, &Kind::of::<FleetMembership>()).await?,
-            secrets: list(fleet, &Kind::of::<Secret>()).await?,
-        })
+    pub async fn read(fleet: Fleet<'_>) -> Result<Self> {
+        Ok(Self { memberships: list(fleet).await?, secrets: list(fleet).await? })
     }
 }
 
-async fn list<K: Resource + DeserializeOwned>(
-    fleet: Fleet<'_>,
-    kind: &Kind,
-) -> Result<BTreeMap<String, K>, Problem> {
-    let query =
-        ListQuery::new(kind, fleet.namespace).labelled(format!("{FLEET}={}", names::fleet_label(fleet.name)));
-    let objects = fleet.home.list_all::<K>(&query).await?;
+async fn list<K>(fleet: Fleet<'_>) -> Result<BTreeMap<String, K>>
+where
+    K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned,
+{
+    let labels = format!("{FLEET}={}", names::fleet_label(fleet.name));
+    let objects = fleet.home.list_all::<K>(&ListQuery::of::<K>(fleet.namespace).labelled(labels)).await?;
     let ours = objects.into_iter().filter(|object| is_ours(fleet, object.meta()));
     Ok(ours.map(|object| (object.name_any(), object)).collect())
 }

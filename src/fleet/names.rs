@@ -23,11 +23,8 @@ const RESERVED_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "app.kubernete
 /// The name of a membership and its Secret. The hash is always there, so a name never depends on other members.
 pub fn member(fleet: &str, source: &str, key: &str, cluster: &str) -> String {
     let readable = format!("{}-{}", slug(fleet, LONGEST_STEM), cluster.to_ascii_lowercase());
-    format!(
-        "{}-{}",
-        slug(&readable, LONGEST - DIGITS - 1),
-        short_hash(format!("{fleet}/{source}/{key}"), DIGITS)
-    )
+    let hash = short_hash(format!("{fleet}/{source}/{key}"), DIGITS);
+    format!("{}-{hash}", slug(&readable, LONGEST - DIGITS - 1))
 }
 
 /// True of every name that [`member`] gives for this fleet, and of few others.
@@ -50,9 +47,8 @@ pub fn labels(member: &FleetMembershipSpec) -> BTreeMap<String, String> {
     if let Some(gcp) = &member.gcp {
         labels.insert(PROJECT.into(), valid_value(&gcp.project));
         labels.insert(LOCATION.into(), valid_value(&gcp.location));
-        labels.extend(
-            gcp.scopes.iter().map(|scope| (format!("{SCOPE_PREFIX}{}", valid_word(scope)), "true".into())),
-        );
+        let label = |scope: &String| (format!("{SCOPE_PREFIX}{}", valid_word(scope)), "true".into());
+        labels.extend(gcp.scopes.iter().map(label));
     }
     labels
 }

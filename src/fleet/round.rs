@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bindery_api::{FleetMembership, FleetSync, Reason, fleet::MEMBERS_FINALIZER};
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
-use tokio::sync::watch;
+use tokio::sync::watch::Receiver;
 
 use super::{
     Fleet, Settings,
@@ -17,9 +17,12 @@ use super::{
 };
 use crate::{
     cluster::Session,
-    object::{Kind, Meta, Place, Problem},
+    object::{Kind, Meta, Object, Place, Result},
     source::selector,
 };
+
+/// The pause after a round that ended early.
+const UNPLANNED: Duration = Duration::from_mins(10);
 
 /// When the next round is due, if nothing changes.
 pub struct Next {
@@ -28,27 +31,17 @@ pub struct Next {
     pub failed: bool,
 }
 
-impl Next {
-    /// For a round that ended early.
-    const UNPLANNED: Duration = Duration::from_mins(10);
-}
-
 pub async fn run(
     home: &Session,
     settings: &Settings,
     place: &Place,
     watches: &mut Watches,
-    edits: &mut watch::Receiver<()>,
+    edits: &mut Receiver<()>,
 ) -> Next {
     // A live read, since the watch may not yet show the status that the last round wrote.
-    let object = match home.get::<FleetSync>(&Kind::of::<FleetSync>(), place).await {
-        Ok(Some(object)) => object,
-        Ok(None) => return Next { within: Next::UNPLANNED, failed: false },
-        Err(error) => {
-            tracing::warn!(fleet = %place, "{error}");
-            return Next { within: Next::UNPLANNED, failed: true };
-        }
-    };
+    let read =
+        home.read::<FleetSync>(place).await.inspect_err(|error| tracing::warn!(fleet = %place, "{error}"));
+    let Ok(Some(object)) = read else { return Next { within: UNPLANNED, failed: read.is_err() } };
     let fleet = Fleet { home, settings, object: &object, namespace: &place.namespace, name: &place.name };
     let outcome = if object.metadata.deletion_timestamp.is_some() {
         tear_down(fleet).await.map(|()| None)
@@ -57,7 +50,7 @@ pub async fn run(
     };
     let report = match outcome {
         Ok(Some(report)) => report,
-        Ok(None) => return Next { within: Next::UNPLANNED, failed: false },
+        Ok(None) => return Next { within: UNPLANNED, failed: false },
         Err(problem) => Report { problem: Some(problem), ..Report::default() },
     };
 
@@ -71,18 +64,12 @@ pub async fn run(
     let interval = object.spec.interval.get().mul_f64(1.0 - fastrand::f64() / 20.0);
     let due =
         report.due.map(|due| Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default());
-    Next {
-        within: due.map_or(interval, |due| due.min(interval)),
-        failed: report.problem.is_some() || written.is_err(),
-    }
+    let failed = report.problem.is_some() || written.is_err();
+    Next { within: due.map_or(interval, |due| due.min(interval)), failed }
 }
 
 /// `None` if the FleetSync was edited before anything was written.
-async fn sync(
-    fleet: Fleet<'_>,
-    watches: &mut Watches,
-    edits: &mut watch::Receiver<()>,
-) -> Result<Option<Report>, Problem> {
+async fn sync(fleet: Fleet<'_>, watches: &mut Watches, edits: &mut Receiver<()>) -> Result<Option<Report>> {
     set_finalizer(fleet, true).await?;
     let selector = selector("selector", &fleet.object.spec.selector.clone().unwrap_or_default())?;
     let mut source = source::of(fleet)?;
@@ -117,37 +104,23 @@ async fn sync(
         let of_project = plan.wanted.values().filter_map(|wanted| wanted.spec.gcp.as_ref());
         project.members = status::count(of_project.filter(|gcp| gcp.project == project.name).count());
     }
-    Ok(Some(Report {
-        problem: survey.problem.or(counts.problem),
-        due: survey.renew_at.into_iter().chain(plan.next_removal).min(),
-        seen: Some(status::Seen {
-            source: rules.source,
-            members: counts.members,
-            usable: counts.usable,
-            projects,
-        }),
-    }))
+    let problem = survey.problem.or(counts.problem.clone());
+    let due = survey.renew_at.into_iter().chain(plan.next_removal).min();
+    Ok(Some(Report { problem, due, seen: Some((rules.source, counts, projects)) }))
 }
 
 /// Owner references alone would leave everything behind where no garbage collector runs.
-async fn tear_down(fleet: Fleet<'_>) -> Result<(), Problem> {
+async fn tear_down(fleet: Fleet<'_>) -> Result<()> {
     let held = Held::read(fleet).await?;
     mirror::remove_all(fleet, &held).await?;
     set_finalizer(fleet, false).await
 }
 
-async fn set_finalizer(fleet: Fleet<'_>, present: bool) -> Result<(), Problem> {
+async fn set_finalizer(fleet: Fleet<'_>, present: bool) -> Result<()> {
     let meta = Meta::from(&fleet.object.metadata);
     if meta.has_finalizer(MEMBERS_FINALIZER) != present {
-        fleet
-            .home
-            .set_finalizer::<serde::de::IgnoredAny>(
-                &Kind::of::<FleetSync>(),
-                &meta,
-                MEMBERS_FINALIZER,
-                present,
-            )
-            .await?;
+        let kind = Kind::of::<FleetSync>();
+        fleet.home.set_finalizer::<Object>(&kind, &meta, MEMBERS_FINALIZER, present).await?;
     }
     Ok(())
 }

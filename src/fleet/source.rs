@@ -3,15 +3,12 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use bindery_api::{
-    Reason,
-    fleet::{FleetMembershipSpec, ISSUED_FOR, KUBECONFIG_KEY, ProjectStatus, RENEW_AT},
-};
+use bindery_api::fleet::{FleetMembershipSpec, ISSUED_FOR, KUBECONFIG_KEY, ProjectStatus, RENEW_AT};
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::ResourceExt;
 
 use super::{Fleet, held::Held, watches::Watches};
-use crate::object::Problem;
+use crate::object::{Problem, Result, problem};
 
 mod cluster_api;
 mod google;
@@ -29,15 +26,15 @@ pub trait Source: Send + Sync {
     fn absence(&self, member: &FleetMembershipSpec) -> Absence;
 
     /// What a member's Secret should hold now. It is also asked of members that the survey lacks.
-    async fn access(&self, member: &FleetMembershipSpec, held: Option<&Secret>) -> Result<Access, Problem>;
+    async fn access(&self, member: &FleetMembershipSpec, held: Option<&Secret>) -> Result<Access>;
 }
 
-pub fn of(fleet: Fleet<'_>) -> Result<Box<dyn Source + '_>, Problem> {
+pub fn of(fleet: Fleet<'_>) -> Result<Box<dyn Source + '_>> {
     let spec = &fleet.object.spec;
     match (&spec.gcp, &spec.cluster_api) {
         (Some(gcp), None) => Ok(Box::new(google::Google::new(fleet, gcp))),
         (None, Some(_)) => Ok(Box::new(cluster_api::ClusterApi::new(fleet))),
-        _ => Err(Problem::new(Reason::Rejected, "set exactly one of gcp and clusterAPI")),
+        _ => Err(problem!(Rejected, "set exactly one of gcp and clusterAPI")),
     }
 }
 

@@ -8,28 +8,21 @@ use bindery_api::{
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
 use kube::ResourceExt;
 
-use super::Fleet;
-use crate::object::{Kind, Meta, Object, Problem, condition};
+use super::{Fleet, mirror::Counts};
+use crate::object::{Kind, Meta, Object, Problem, Result, condition};
 
 /// How a round went.
 #[derive(Default)]
 pub struct Report {
     pub problem: Option<Problem>,
-    /// `None` if the round ended before its survey.
-    pub seen: Option<Seen>,
+    /// The source's name, and what it has. `None` if the round ended before its survey.
+    pub seen: Option<(&'static str, Counts, Vec<ProjectStatus>)>,
     /// When a renewal or a removal needs another round.
     pub due: Option<Timestamp>,
 }
 
-pub struct Seen {
-    pub source: &'static str,
-    pub members: usize,
-    pub usable: usize,
-    pub projects: Vec<ProjectStatus>,
-}
-
 /// Writes only what is news.
-pub async fn write(fleet: Fleet<'_>, report: &Report) -> Result<(), Problem> {
+pub async fn write(fleet: Fleet<'_>, report: &Report) -> Result<()> {
     let status = next(fleet.object, report);
     if fleet.object.status.as_ref() == Some(&status) {
         return Ok(());
@@ -47,7 +40,7 @@ fn next(fleet: &FleetSync, report: &Report) -> FleetSyncStatus {
     status.observed_generation = fleet.metadata.generation.unwrap_or_default();
     status.last_handled_reconcile_at = fleet.annotations().get(REQUESTED_AT).cloned();
     let mut summary = String::new();
-    if let Some(Seen { source, members, usable, projects }) = &report.seen {
+    if let Some((source, Counts { members, usable, .. }, projects)) = &report.seen {
         status.source = Some((*source).to_owned());
         (status.members, status.usable) = (Some(count(*members)), Some(count(*usable)));
         status.projects.clone_from(projects);
@@ -67,9 +60,7 @@ fn next(fleet: &FleetSync, report: &Report) -> FleetSyncStatus {
 pub fn ready(before: &[Condition], verdict: Result<&str, &Problem>) -> Condition {
     match verdict {
         Ok(message) => condition(before, ConditionType::Ready, Some(true), Reason::Succeeded, message),
-        Err(problem) => {
-            condition(before, ConditionType::Ready, Some(false), problem.reason, &problem.message)
-        }
+        Err(why) => condition(before, ConditionType::Ready, Some(false), why.reason, &why.message),
     }
 }
 

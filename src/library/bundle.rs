@@ -10,7 +10,7 @@ use crate::{
     cluster::Connection,
     decide::Health,
     object::{Kind, Problem},
-    source::manifests::{Applied, Given, apply_once},
+    source::manifests::{Given, apply_once},
 };
 
 /// All the objects that one owner wants in a cluster.
@@ -70,8 +70,7 @@ impl Bundle {
     /// Returns the worst health among them, without waiting for a better one. An object that fails does not
     /// stop the others. What [`Self::remove`] would only release is not deleted here either.
     pub async fn apply(&self, cluster: Cluster) -> Result<Health, Problem> {
-        let objects = self.objects.clone()?;
-        self.deliver(cluster, objects).await
+        self.deliver(cluster, self.objects.clone()?).await
     }
 
     /// Deletes all of the owner's objects of these kinds. While one is still going, the problem's reason
@@ -82,35 +81,22 @@ impl Bundle {
     pub async fn remove(&self, cluster: Cluster) -> Result<(), Problem> {
         match self.deliver(cluster, Vec::new()).await? {
             Health::Ready => Ok(()),
-            Health::Progressing(text) | Health::Failed(text) => {
-                Err(Problem::new(Reason::Progressing, &*text))
-            }
+            Health::Progressing(why) | Health::Failed(why) => Err(Problem::new(Reason::Progressing, &*why)),
         }
     }
 
     async fn deliver(&self, cluster: Cluster, objects: Vec<Map<String, Value>>) -> Result<Health, Problem> {
-        let namespace =
-            if self.owner.namespace.is_empty() { "default" } else { self.owner.namespace.as_str() };
-        let given = Given {
-            owner: self.owner.clone(),
-            namespace: namespace.to_owned(),
-            kinds: self.kinds.clone(),
-            objects,
-        };
+        let (owner, kinds) = (self.owner.clone(), self.kinds.clone());
+        let namespace = if owner.namespace.is_empty() { "default".into() } else { owner.namespace.clone() };
         let connection = Connection { session: cluster.session, identity: cluster.identity };
-        let Applied { problems, health } = Box::pin(apply_once(connection, given)).await;
-        let Some(first) = problems.first() else { return Ok(health) };
-        let messages: Vec<_> = problems.iter().map(|problem| problem.message.as_str()).collect();
-        Err(Problem::new(first.reason, messages.join("; ")))
+        Box::pin(apply_once(connection, Given { owner, namespace, kinds, objects })).await
     }
 }
 
 /// Without the objects, which may be Secrets.
 impl fmt::Debug for Bundle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Bundle")
-            .field("owner", &self.owner)
-            .field("kinds", &self.kinds)
-            .finish_non_exhaustive()
+        let Self { owner, kinds, .. } = self;
+        f.debug_struct("Bundle").field("owner", owner).field("kinds", kinds).finish_non_exhaustive()
     }
 }

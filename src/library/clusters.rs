@@ -9,7 +9,7 @@ use crate::{
     cluster::{
         Connection, Connector, Gate, Identity, ListQuery, Session, home_session, kubeconfig::Allowances,
     },
-    object::{Kind, Problem},
+    object::{Problem, problem},
 };
 
 /// How many clusters [`Clusters::each`] works on at once, apart from those that take over a second.
@@ -30,15 +30,10 @@ impl Clusters {
     /// These kubeconfigs are untrusted: `exec`, `auth-provider`, file paths and insecure TLS are refused.
     pub fn from_secrets(home: kube::Config, namespace: &str, selector: &str) -> Result<Self, Problem> {
         if namespace.is_empty() {
-            return Err(Problem::new(Reason::InvalidSelector, "name the namespace that holds the Secrets"));
+            return Err(problem!(InvalidSelector, "name the namespace that holds the Secrets"));
         }
-        let connector = Connector {
-            home: open_home(home)?,
-            namespace: namespace.to_owned(),
-            allowances: Allowances::default(),
-            timeout: Session::DEFAULT_TIMEOUT,
-        };
-        let query = ListQuery::new(&Kind::of::<Secret>(), namespace).labelled(selector).metadata();
+        let connector = Connector::new(open_home(home)?, namespace, Allowances::default());
+        let query = ListQuery::of::<Secret>(namespace).labelled(selector).metadata();
         Ok(Self { origin: Arc::new(Origin::Secrets(Box::new(connector), Box::new(query))) })
     }
 

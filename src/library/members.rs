@@ -15,16 +15,14 @@ use tokio::{
 
 use crate::{
     cluster::{
-        Connection, Connector, Identity, ListQuery, Listing, Seen, Session, Watcher, cluster_id,
+        Change, Connection, Connector, Identity, ListQuery, Seen, Session, Watcher, cluster_id,
         load_kubeconfig, read_kubeconfig,
     },
-    object::{Meta, Object, Problem},
+    object::{Meta, Object, Problem, Result, problem},
 };
 
 const HOME: &str = "home";
 const SECRETS_WINDOW: Duration = Duration::from_mins(5);
-/// A burst of changes to Secrets costs one list.
-const SECRETS_PAUSE: Duration = Duration::from_millis(250);
 const FILE_PAUSE: Duration = Duration::from_secs(2);
 
 /// Each cluster's name, with a text that changes when its credentials may have.
@@ -37,7 +35,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub async fn connect(&self, name: &str) -> Result<Connection, Problem> {
+    pub async fn connect(&self, name: &str) -> Result<Connection> {
         let session = match self {
             Self::Home(session) => session.clone(),
             Self::Contexts(path) => Box::pin(open_context(path, name)).await?,
@@ -50,51 +48,50 @@ impl Origin {
         Ok(Connection { session, identity })
     }
 
-    pub async fn read(&self) -> Result<Members, Problem> {
+    pub async fn read(&self) -> Result<Members> {
         match self {
             Self::Home(_) => Ok(Members::from([(HOME.to_owned(), String::new())])),
             Self::Contexts(path) => read_contexts(path).await,
-            Self::Secrets(connector, query) => read_secrets(connector.home.list(query).await?).await,
+            Self::Secrets(connector, query) => {
+                let secrets = connector.home.find(query, is_member).await?;
+                Ok(secrets.into_iter().map(|secret| (secret.name, secret.resource_version)).collect())
+            }
         }
     }
 
     /// Keeps `published` up to date. A read that fails removes nobody.
     pub async fn follow(&self, published: &watch::Sender<Members>) {
-        let publish = |read: Result<Members, Problem>| match read {
-            Ok(members) if *published.borrow() != members => _ = published.send_replace(members),
-            Ok(_) => {}
-            Err(problem) => tracing::warn!("clusters join and leave unnoticed: {problem}"),
-        };
+        let complain = |problem| tracing::warn!("clusters join and leave unnoticed: {problem}");
         let Self::Secrets(connector, query) = self else {
             loop {
-                publish(self.read().await);
+                _ = self.read().await.map(|members| published.send_replace(members)).map_err(complain);
                 sleep(FILE_PAUSE).await;
             }
         };
-        let mut watcher = Watcher::new(ListQuery::clone(query), SECRETS_WINDOW, 500);
-        loop {
-            match watcher.next(async || Ok((connector.home.clone(), String::new()))).await {
-                Seen::List { listing, .. } => {
-                    publish(read_secrets(listing).await.inspect_err(|_| watcher.lose_list()));
-                }
-                Seen::Failure { problem, .. } => publish(Err(problem)),
-                Seen::Change(_) => {
-                    sleep(SECRETS_PAUSE).await;
-                    watcher.restart(true);
-                }
-            }
-        }
+        // A list is published only as a whole.
+        let mut listed = None;
+        let tell = |seen| match seen {
+            Seen::Gap { .. } => listed = Some(Members::new()),
+            Seen::Listed => _ = published.send_replace(listed.take().unwrap_or_default()),
+            Seen::Failure { problem, .. } => complain(problem),
+            Seen::Change(change) => match &mut listed {
+                Some(members) => note(members, change),
+                None => published.send_modify(|members| note(members, change)),
+            },
+        };
+        let mut watcher = Watcher::new(ListQuery::clone(query), SECRETS_WINDOW, true);
+        watcher.run(async || Ok((connector.home.clone(), String::new())), tell).await;
     }
 }
 
-async fn read_secrets(mut listing: Listing) -> Result<Members, Problem> {
-    let mut members = Members::new();
-    while let Some(Object { metadata, .. }) = listing.next().await? {
-        if is_member(&metadata) {
-            members.insert(metadata.name, metadata.resource_version);
+fn note(members: &mut Members, change: Change) {
+    match change {
+        Change::Present(Object { metadata, .. }) if is_member(&metadata) => {
+            members.insert(metadata.name, metadata.resource_version)
         }
-    }
-    Ok(members)
+        Change::Present(secret) | Change::Left(secret) => members.remove(&secret.metadata.name),
+        Change::Bookmark(_) => None,
+    };
 }
 
 /// A provider chooses the labels of a Secret that a claim imports, and must not enrol clusters that way.
@@ -102,8 +99,8 @@ fn is_member(secret: &Meta) -> bool {
     !secret.deleting() && !secret.came_from_provider()
 }
 
-async fn read_contexts(path: &Path) -> Result<Members, Problem> {
-    let invalid = |what: &str| Problem::new(Reason::InvalidKubeconfig, format!("{} {what}", path.display()));
+async fn read_contexts(path: &Path) -> Result<Members> {
+    let invalid = |what: &str| problem!(InvalidKubeconfig, "{} {what}", path.display());
     let bytes = tokio::fs::read(path).await.map_err(|error| invalid(&format!("cannot be read: {error}")))?;
     let digest = short_hash(bytes, 16);
     let (_, file) = read_kubeconfig(Some(path))
@@ -115,8 +112,8 @@ async fn read_contexts(path: &Path) -> Result<Members, Problem> {
     Ok(file.contexts.into_iter().map(|context| (context.name, digest.clone())).collect())
 }
 
-async fn open_context(path: &Path, name: &str) -> Result<Session, Problem> {
-    let invalid = |what: &str| Problem::new(Reason::InvalidKubeconfig, format!("context {name}: {what}"));
+async fn open_context(path: &Path, name: &str) -> Result<Session> {
+    let invalid = |what: &str| problem!(InvalidKubeconfig, "context {name}: {what}");
     let loaded = load_kubeconfig(Some(path), Some(name)).await;
     // The outermost message advises a flag of the command line; its cause says what is wrong.
     let cause =

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Cluster, Clusters, members::Members, worker::Worker};
-use crate::{cluster::ListQuery, object::Kind};
+use crate::cluster::ListQuery;
 
 /// When a reconciler wants its next call for an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,13 +53,8 @@ pub struct Operator {
 impl Operator {
     /// An operator for all namespaces of these clusters.
     pub fn new(clusters: Clusters) -> Self {
-        Self {
-            clusters,
-            namespace: String::new(),
-            concurrency: 8,
-            timeout: Duration::from_mins(5),
-            targets: None,
-        }
+        let timeout = Duration::from_mins(5);
+        Self { clusters, namespace: String::new(), concurrency: 8, timeout, targets: None }
     }
 
     /// Serves only this namespace of each cluster.
@@ -106,7 +101,7 @@ impl Operator {
         };
         let worker = Arc::new(Worker {
             clusters: self.clusters,
-            query: ListQuery::new(&Kind::of::<K>(), &self.namespace).metadata(),
+            query: ListQuery::of::<K>(&self.namespace).metadata(),
             concurrency: self.concurrency,
             timeout: self.timeout,
             reconciler: Box::new(reconciler),
@@ -135,9 +130,7 @@ async fn serve_members(worker: &Arc<Worker>, rerun: &watch::Sender<()>) {
         }
         for (name, revision) in current {
             if let Some((credentials, _)) = served.get(&name) {
-                if *credentials.borrow() != revision {
-                    credentials.send_replace(revision);
-                }
+                credentials.send_if_modified(|known| std::mem::replace(known, revision) != *known);
                 continue;
             }
             tracing::info!(cluster = %name, "a cluster has joined");

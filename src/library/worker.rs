@@ -1,27 +1,33 @@
 //! Calls the reconciler for the keys of one cluster.
 
-use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    panic::AssertUnwindSafe,
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, StreamExt, channel::mpsc, future::BoxFuture};
+use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::watch,
     task::JoinSet,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, timeout},
 };
 use tracing::Instrument;
 
-use super::{
-    Cluster, Clusters, Next,
-    queue::{Ending, Queue},
-    watcher::{self, Notice},
-};
+use super::{Cluster, Clusters, Next};
 use crate::{
-    cluster::ListQuery,
+    backoff::Backoff,
+    cluster::{Change, ListQuery, Seen, Watcher},
     object::{Place, tidy},
 };
 
+const WINDOW: Duration = Duration::from_mins(1);
+const LONGEST_BACKOFF: Duration = Duration::from_mins(5);
 /// How long a key waits while its object is being reconciled under another name of its cluster.
 const TWIN_PAUSE: Duration = Duration::from_secs(1);
 
@@ -41,6 +47,46 @@ pub struct Worker {
     pub busy: Mutex<HashSet<Key>>,
 }
 
+/// How a call ended.
+#[derive(Clone, Copy)]
+enum Ending {
+    Done(Next),
+    Gone,
+    Failed,
+}
+
+/// The objects of one cluster. The scheduler keeps the earliest request for each.
+struct Keys {
+    requests: mpsc::UnboundedSender<ScheduleRequest<Place>>,
+    /// Those that have had a call, each with its back-off if that failed.
+    known: Mutex<HashMap<Place, Option<Backoff>>>,
+}
+
+impl Keys {
+    fn call(&self, message: Place, delay: Duration) {
+        let Some(run_at) = Instant::now().checked_add(delay) else { return };
+        _ = self.requests.unbounded_send(ScheduleRequest { message, run_at });
+    }
+
+    fn call_all(&self, only_failing: bool) {
+        for (place, _) in self.known.lock().iter().filter(|(_, backoff)| !only_failing || backoff.is_some()) {
+            self.call(place.clone(), Duration::ZERO);
+        }
+    }
+
+    fn finish(&self, place: Place, ending: Ending) {
+        let mut known = self.known.lock();
+        let mut backoff = known.remove(&place).flatten().filter(|_| matches!(ending, Ending::Failed));
+        match ending {
+            Ending::Gone => return,
+            Ending::Done(Next::OnChange) => {}
+            Ending::Done(Next::After(delay)) => self.call(place.clone(), delay),
+            Ending::Failed => self.call(place.clone(), backoff.get_or_insert_default().next(LONGEST_BACKOFF)),
+        }
+        known.insert(place, backoff);
+    }
+}
+
 /// The right to reconcile one object, until this is dropped.
 struct Turn<'a> {
     busy: &'a Mutex<HashSet<Key>>,
@@ -58,40 +104,62 @@ impl Worker {
     pub async fn serve(
         self: Arc<Self>,
         name: String,
-        credentials: watch::Receiver<String>,
+        mut credentials: watch::Receiver<String>,
         rerun: watch::Receiver<()>,
     ) {
-        let (sender, notices) = mpsc::channel(256);
-        let watcher = Box::pin(watcher::run(&self.clusters, &name, self.query.clone(), sender, credentials));
-        tokio::join!(watcher, Arc::clone(&self).dispatch(&name, notices, rerun));
+        let (requests, due) = mpsc::unbounded();
+        let keys = Keys { requests, known: Mutex::default() };
+        let connect =
+            async || self.clusters.open(&name).await.map(|cluster| (cluster.session, cluster.identity.id));
+        let tell = |seen| match seen {
+            Seen::Change(Change::Present(object) | Change::Left(object)) => {
+                keys.call(object.metadata.place(), Duration::ZERO);
+            }
+            Seen::Gap { .. } => keys.call_all(false),
+            Seen::Failure { problem, .. } => {
+                tracing::warn!(cluster = %name, "changes go unnoticed for now: {problem}");
+            }
+            _ => {}
+        };
+        let watch = async {
+            let mut watcher = Watcher::new(self.query.clone(), WINDOW, true);
+            loop {
+                tokio::select! {
+                    () = watcher.run(&connect, &tell) => {}
+                    // What failed with the old credentials may work now.
+                    Ok(()) = credentials.changed() => keys.call_all(true),
+                }
+            }
+        };
+        tokio::join!(Box::pin(watch), self.dispatch(&name, &keys, due, rerun));
     }
 
     async fn dispatch(
-        self: Arc<Self>,
+        self: &Arc<Self>,
         name: &str,
-        mut notices: mpsc::Receiver<Notice>,
+        keys: &Keys,
+        due: mpsc::UnboundedReceiver<ScheduleRequest<Place>>,
         mut rerun: watch::Receiver<()>,
     ) {
-        let mut queue = Queue::default();
-        let mut calls = JoinSet::new();
+        let (mut due, mut calls, mut running) = (pin!(scheduler(due)), JoinSet::new(), HashSet::new());
         loop {
-            while calls.len() < self.concurrency
-                && let Some(place) = queue.take(Instant::now())
-            {
-                let span = tracing::info_span!("reconcile", cluster = name, object = %place);
-                calls.spawn(Arc::clone(&self).call(name.to_owned(), place).instrument(span));
-            }
-            let due = queue.next_due().filter(|_| calls.len() < self.concurrency);
+            let next = async {
+                if running.len() >= self.concurrency {
+                    due.as_mut().hold().next().await;
+                }
+                due.as_mut().hold_unless(|place| !running.contains(place)).next().await
+            };
             tokio::select! {
-                notice = notices.recv() => match notice {
-                    Some(Notice::Changed(place)) => queue.notice(place, Instant::now()),
-                    Some(Notice::Missed) => queue.notice_all(Instant::now()),
-                    Some(Notice::NewCredentials) => queue.notice_failing(Instant::now()),
-                    None => return,
-                },
-                Ok(()) = rerun.changed() => queue.notice_all(Instant::now()),
-                Some(Ok((place, ending))) = calls.join_next() => queue.finish(place, ending, Instant::now()),
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
+                Some(place) = next => {
+                    let span = tracing::info_span!("reconcile", cluster = name, object = %place);
+                    running.insert(place.clone()); keys.known.lock().entry(place.clone()).or_default();
+                    calls.spawn(self.clone().call(name.to_owned(), place).instrument(span));
+                }
+                Some(Ok((place, ending))) = calls.join_next() => {
+                    running.remove(&place);
+                    keys.finish(place, ending);
+                }
+                Ok(()) = rerun.changed() => keys.call_all(false),
             }
         }
     }
@@ -110,18 +178,36 @@ impl Worker {
 
     async fn attempt(&self, name: &str, place: &Place) -> Result<Ending, String> {
         let cluster = self.clusters.open(name).await.map_err(|problem| problem.to_string())?;
-        let Some(_turn) = self.turn((cluster.id().to_owned(), place.clone())) else {
+        let key = (cluster.id().to_owned(), place.clone());
+        if !self.busy.lock().insert(key.clone()) {
             return Ok(Ending::Done(Next::After(TWIN_PAUSE)));
-        };
+        }
+        let _turn = Turn { busy: &self.busy, key };
         let found = cluster.session.get::<Value>(&self.query.kind, place).await;
         match found.map_err(|error| error.to_string())? {
             Some(object) => (self.reconciler)(cluster, object).await.map(Ending::Done),
             None => Ok(Ending::Gone),
         }
     }
+}
 
-    fn turn(&self, key: Key) -> Option<Turn<'_>> {
-        let free = self.busy.lock().insert(key.clone());
-        free.then(|| Turn { busy: &self.busy, key })
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn failures_wait_longer_each_time_and_a_key_is_known_until_its_object_is_gone() {
+        let (requests, mut asked) = mpsc::unbounded();
+        let keys = Keys { requests, known: Mutex::default() };
+        let mut wait_after = |ending| {
+            keys.finish(Place::global("a"), ending);
+            asked.try_recv().ok().map(|request| request.run_at - Instant::now())
+        };
+        let (minute, failed) = (Duration::from_mins(1), Ending::Failed);
+        let waits = [failed, failed, Ending::Done(Next::After(minute)), failed].map(&mut wait_after);
+        assert!(waits[0] < waits[1] && waits[2] == Some(minute) && waits[3] < waits[1], "{waits:?}");
+        for (ending, is_known) in [(Ending::Done(Next::After(Duration::MAX)), true), (Ending::Gone, false)] {
+            assert_eq!((wait_after(ending), keys.known.lock().len()), (None, is_known.into()));
+        }
     }
 }

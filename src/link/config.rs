@@ -12,20 +12,20 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{group::Group, provider::ProviderState, synced_type::SyncedType, writer::Writer};
 use crate::{
-    cluster::{Connection, Connector, Error, Session, Triggers},
+    cluster::{Connection, Connector, Reply, Session, Triggers},
     decide::{End, Key, Sources, TypeId},
-    object::{Kind, Meta, Place, Problem},
+    object::{Kind, Meta, Place, Result},
 };
 
 /// Makes a fresh client for a provider.
 #[async_trait]
 pub trait Dialer: Send + Sync {
-    async fn dial(&self, provider: &ProviderState) -> Result<Connection, Problem>;
+    async fn dial(&self, provider: &ProviderState) -> Result<Connection>;
 }
 
 #[async_trait]
 impl Dialer for Connector {
-    async fn dial(&self, provider: &ProviderState) -> Result<Connection, Problem> {
+    async fn dial(&self, provider: &ProviderState) -> Result<Connection> {
         self.connect(&provider.secret, provider.declared.as_deref()).await
     }
 }
@@ -64,6 +64,14 @@ impl Config {
 
     pub fn consumer(&self, namespace: &str) -> &Session {
         if self.tears_down(namespace) { &self.home } else { &self.account }
+    }
+
+    /// Whether a live read of the Binding still shows this spec.
+    pub async fn is_current(&self) -> Reply<bool> {
+        let Some(binding) = &self.binding else { return Ok(true) };
+        let place = Place::new(&self.owner.namespace, &self.owner.name);
+        let live = self.home.get_meta(&Kind::of::<Binding>(), &place).await?;
+        Ok(live.is_some_and(|live| live.uid == binding.uid && live.generation == binding.generation))
     }
 
     pub fn provider_namespace(&self, id: &TypeId, namespace: &str) -> String {
@@ -119,20 +127,11 @@ impl BindingState {
             created: meta.creation_timestamp.as_ref().map(|created| created.0),
         }
     }
-
-    /// Whether a live read still shows this spec.
-    pub async fn is_current(&self, home: &Session, owner: &Owner) -> Result<bool, Error> {
-        let live = home.get_meta(&Kind::of::<Binding>(), &Place::new(&owner.namespace, &owner.name)).await?;
-        Ok(live.is_some_and(|live| live.uid == self.uid && live.generation == self.generation))
-    }
 }
 
 /// Whether all of a Binding's providers are known, and none is the cluster with this ID.
 pub fn lacks_cluster(binding: &Binding, id: &str) -> bool {
-    let current = binding
-        .status
-        .as_ref()
-        .filter(|status| Some(status.observed_generation) == binding.metadata.generation);
+    let current = binding.observed();
     current.is_some_and(|status| {
         let selects_none = status
             .condition(ConditionType::Connected)

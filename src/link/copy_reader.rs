@@ -22,11 +22,8 @@ pub struct CopyReader {
 
 impl CopyReader {
     pub(super) fn new(config: &Arc<Config>, provider_id: &str, provider: &ProviderState) -> Self {
-        Self {
-            config: config.clone(),
-            provider_id: provider_id.to_owned(),
-            former_ids: provider.former_ids.clone(),
-        }
+        let former_ids = provider.former_ids.clone();
+        Self { config: config.clone(), provider_id: provider_id.to_owned(), former_ids }
     }
 
     /// The cluster that a copy came down from, if this provider has replaced that one.

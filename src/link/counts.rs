@@ -60,15 +60,12 @@ impl Counts {
             Verdict::Synced(health) => {
                 self.total += 1;
                 self.synced += 1;
-                match health {
-                    Health::Ready => self.healthy += 1,
-                    Health::Progressing(why) => {
-                        _ = self.progressing.get_or_insert_with(|| (key.clone(), why.to_string()));
-                    }
-                    Health::Failed(why) => {
-                        _ = self.failed.get_or_insert_with(|| (key.clone(), why.to_string()));
-                    }
-                }
+                let (first, why) = match health {
+                    Health::Ready => return self.healthy += 1,
+                    Health::Progressing(why) => (&mut self.progressing, why),
+                    Health::Failed(why) => (&mut self.failed, why),
+                };
+                first.get_or_insert_with(|| (key.clone(), why.to_string()));
             }
             Verdict::Trouble(problem) if problem.reason == Reason::Progressing => {
                 self.total += 1;

@@ -4,15 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use bindery_api::markers;
+use bindery_api::markers::{COPY, DEFINED_BY, DIGEST, OWNER};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::writer::{Effect, Live, Request, Write, Writer, Written};
 use crate::{
-    cluster::Error,
+    cluster::{Error, Reply},
     decide::{drift, removal::Cause},
-    object::{Kind, Meta, Object, Place},
+    object::{Body, Kind, Meta, Object, Place},
 };
 
 /// A write that a sweep would make.
@@ -24,19 +24,11 @@ pub struct PlannedWrite {
     pub in_consumer: bool,
     pub effect: Effect,
     /// Both are cut down to our fields, and are not masked.
-    pub before: Option<Map<String, Value>>,
-    pub after: Option<Map<String, Value>>,
+    pub before: Option<Body>,
+    pub after: Option<Body>,
     pub confidential: bool,
     /// For a delete or a release: why, and the UID of the copy.
     pub removal: Option<(Cause, String)>,
-}
-
-impl PlannedWrite {
-    /// A write in the consumer, with no content to show.
-    pub fn local(effect: Effect, kind: Kind, place: Place) -> Self {
-        let (provider, before, after, removal) = Default::default();
-        Self { provider, kind, place, in_consumer: true, effect, before, after, confidential: false, removal }
-    }
 }
 
 #[derive(Default)]
@@ -63,13 +55,9 @@ impl DryRun {
 
 #[async_trait]
 impl Writer for DryRun {
-    async fn write(&self, write: Write<'_>) -> Result<Written, Error> {
+    async fn write(&self, write: Write<'_>) -> Reply<Written> {
         let Write { session, kind, place, request, confidential, .. } = write;
-        let id = (
-            (if write.in_consumer { "" } else { write.provider }).to_owned(),
-            kind.resource(),
-            place.clone(),
-        );
+        let id = (if write.in_consumer { "" } else { write.provider }.into(), kind.resource(), place.clone());
         let pretended = self.0.lock().pretended.get(&id).cloned();
         let before = match pretended {
             Some(object) => object,
@@ -78,13 +66,13 @@ impl Writer for DryRun {
         // A copy that is only presumed to be absent may be there, and then has to be read.
         let creates = matches!(request, Request::Apply(object) if object["metadata"]["uid"].is_null());
         if creates == before.is_some() {
-            return Ok(Written::Outdated);
+            let already_deleted =
+                write.effect == Some(Effect::Release) && self.0.lock().pretended.contains_key(&id);
+            return Ok(if already_deleted { Written::Done(None) } else { Written::Outdated });
         }
         let planned = describe(&write, before.as_deref());
         let confirmed = |(_, uid): &(Cause, String)| self.0.lock().confirmed.contains(uid);
-        if let Some(planned) =
-            planned.clone().filter(|planned| planned.removal.as_ref().is_some_and(confirmed))
-        {
+        if let Some(planned) = planned.clone().filter(|it| it.removal.as_ref().is_some_and(confirmed)) {
             let written = Live.write(write).await?;
             if matches!(written, Written::Done(_)) {
                 self.0.lock().planned.insert(id, planned);
@@ -110,13 +98,13 @@ impl Writer for DryRun {
         Ok(Written::Done(after))
     }
 
+    fn is_dry_run(&self) -> bool {
+        true
+    }
+
     fn pretended(&self, provider: &str, kind: &Kind, place: &Place) -> Option<Written> {
-        self.0
-            .lock()
-            .pretended
-            .get(&(provider.to_owned(), kind.resource(), place.clone()))
-            .cloned()
-            .map(Written::Done)
+        let id = (provider.to_owned(), kind.resource(), place.clone());
+        self.0.lock().pretended.get(&id).cloned().map(Written::Done)
     }
 }
 
@@ -140,9 +128,8 @@ fn pretend(request: Request<'_>, mut object: Box<Object>) -> Option<Box<Object>>
 
 fn describe(write: &Write<'_>, live: Option<&Object>) -> Option<PlannedWrite> {
     let effect = write.effect?;
-    let status = |status: Option<&Value>| {
-        Some(status.map(|status| ("status".into(), status.clone())).into_iter().collect())
-    };
+    let status =
+        |status: Option<&Value>| Some(status.iter().map(|&it| ("status".into(), it.clone())).collect());
     let (before, after) = match (write.request, effect) {
         (Request::Patch(_, Value::Array(steps)), _) => {
             (status(live?.status()), status(steps.last().and_then(|step| step.get("value"))))
@@ -161,11 +148,13 @@ fn describe(write: &Write<'_>, live: Option<&Object>) -> Option<PlannedWrite> {
         after,
         confidential: write.confidential,
         removal: write.cause.zip(live.map(|live| live.metadata.uid.clone())),
-        ..PlannedWrite::local(effect, write.kind.clone(), write.place.clone())
+        effect,
+        kind: write.kind.clone(),
+        place: write.place.clone(),
     })
 }
 
-fn our_part(copy: &Object, wanted: &Map<String, Value>) -> Map<String, Value> {
+fn our_part(copy: &Object, wanted: &Body) -> Body {
     let mut part = drift::owned_part(copy.metadata.applied_fields().unwrap_or("{}"), &copy.to_map(), wanted);
     for field in ["apiVersion", "kind"] {
         part.extend(copy.body.get(field).map(|value| (field.to_owned(), value.clone())));
@@ -174,14 +163,11 @@ fn our_part(copy: &Object, wanted: &Map<String, Value>) -> Map<String, Value> {
 }
 
 /// Without the metadata that is the same on both sides, or is ours.
-fn bare(mut object: Map<String, Value>) -> Map<String, Value> {
+fn bare(mut object: Body) -> Body {
     if let Some(Value::Object(mut metadata)) = object.remove("metadata") {
         metadata.retain(|_, marks| {
             marks.as_object_mut().is_some_and(|marks| {
-                marks.retain(|name, _| {
-                    ![markers::OWNER, markers::COPY, markers::DIGEST, markers::DEFINED_BY]
-                        .contains(&name.as_str())
-                });
+                marks.retain(|name, _| ![OWNER, COPY, DIGEST, DEFINED_BY].contains(&name.as_str()));
                 !marks.is_empty()
             })
         });

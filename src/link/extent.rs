@@ -78,7 +78,7 @@ mod tests {
     fn synced(namespaces: &str) -> SyncedType {
         let kind = Kind::of::<Secret>();
         let id = TypeId::new(Flow::Export, &kind, Sources::InConsumer);
-        SyncedType { wide: true, ..SyncedType::new(id.into(), kind, names(namespaces), names("")) }
+        SyncedType { wide: true, ..SyncedType::new(id.into(), kind, names(namespaces), &names("")) }
     }
 
     #[test]

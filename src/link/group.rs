@@ -15,6 +15,8 @@ use super::{
 };
 use crate::{cluster::is_label_value, decide::TypeId, object::Kind};
 
+pub type Inventory = Vec<InventoryEntry>;
+
 #[derive(Default)]
 pub struct Group {
     /// In the order of the spec.
@@ -34,7 +36,7 @@ pub struct Group {
 
 #[derive(Default)]
 pub struct Record {
-    pub inventory: Vec<InventoryEntry>,
+    pub inventory: Inventory,
     /// The IDs of clusters that have no link, and where orphans were let go without being reached.
     pub orphaned_on: BTreeSet<String>,
     pub unbound: Unbound,
@@ -53,11 +55,7 @@ pub struct Unbound {
 }
 
 impl Group {
-    pub fn new(
-        inventory: Vec<InventoryEntry>,
-        orphaned_on: BTreeSet<String>,
-        recorder: Option<Recorder>,
-    ) -> Arc<Self> {
+    pub fn new(inventory: Inventory, orphaned_on: BTreeSet<String>, recorder: Option<Recorder>) -> Arc<Self> {
         let record = watch::Sender::new(Record { inventory, orphaned_on, ..Record::default() });
         Arc::new(Self { record, recorder, ..Self::default() })
     }
@@ -79,11 +77,11 @@ impl Group {
         self.routing.send_modify(|changes| *changes += 1);
     }
 
-    pub fn inventory(&self) -> Vec<InventoryEntry> {
+    pub fn inventory(&self) -> Inventory {
         self.record.borrow().inventory.clone()
     }
 
-    pub fn inventory_of(&self, flow: Flow) -> Vec<InventoryEntry> {
+    pub fn inventory_of(&self, flow: Flow) -> Inventory {
         self.record.borrow().inventory.iter().filter(|entry| entry.flow == flow).cloned().collect()
     }
 
@@ -93,15 +91,13 @@ impl Group {
         let recorded =
             record.inventory.iter().filter(|entry| entry.flow == id.flow && entry.resource() == id.resource);
         let recorded = recorded.flat_map(|entry| &entry.namespaces).cloned().collect();
-        SyncedType::new(id, kind, admitted, recorded)
+        SyncedType::new(id, kind, admitted, &recorded)
     }
 
     /// Adds types to the inventory.
     pub(super) fn add(&self, types: &[Arc<SyncedType>]) {
         self.record.send_modify(|Record { inventory, .. }| {
-            for mut entry in
-                types.iter().filter(|synced| !synced.retiring).map(|synced| synced.inventory_entry())
-            {
+            for mut entry in types.iter().filter(|it| !it.retiring).map(|synced| synced.inventory_entry()) {
                 match inventory.iter_mut().find(|known| known.same_type(&entry)) {
                     Some(known) => {
                         entry.namespaces.append(&mut known.namespaces);

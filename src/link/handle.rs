@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bindery_api::Reason;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     task::JoinHandle,
@@ -19,7 +18,7 @@ use super::{
 use crate::{
     cluster::Subscription,
     decide::{Key, TypeId, Verdict},
-    object::Problem,
+    object::problem,
 };
 
 pub enum Message {
@@ -116,15 +115,15 @@ pub struct Lease {
 impl Lease {
     pub(super) async fn finish(mut self, outcome: Outcome) {
         let Some(key) = self.key.take() else { return };
-        self.link.tell(Event::Returned { key, outcome: Some(outcome), holder: self.holder }).await;
+        self.link.tell(Event::Returned(key, Some(outcome), self.holder)).await;
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         let Some(key) = self.key.take() else { return };
-        let bug = || Problem::new(Reason::Failed, "the controller has a bug; report it, with its log");
+        let bug = || problem!(Failed, "the controller has a bug; report it, with its log");
         let outcome = std::thread::panicking().then(|| Verdict::Trouble(bug()).into());
-        self.link.send(Event::Returned { key, outcome, holder: self.holder });
+        self.link.send(Event::Returned(key, outcome, self.holder));
     }
 }

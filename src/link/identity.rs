@@ -11,11 +11,11 @@ use super::{
 };
 use crate::{
     cluster::{Connection, Identity},
-    object::Problem,
+    object::{Problem, Result, problem},
 };
 
 /// A live read of the Secret, a new client, and a read of the identity. The outcome shows in the link's state.
-pub async fn connect(link: &Link, config: &Config) -> Result<Connection, Problem> {
+pub async fn connect(link: &Link, config: &Config) -> Result<Connection> {
     let provider = link.provider();
     let attempt = async {
         let connection = config.dialer.dial(&provider).await?;
@@ -40,14 +40,13 @@ pub async fn connect(link: &Link, config: &Config) -> Result<Connection, Problem
     connection
 }
 
-async fn admit(link: &Link, group: &Group, Identity { id, replaces }: &Identity) -> Result<(), Problem> {
+async fn admit(link: &Link, group: &Group, Identity { id, replaces }: &Identity) -> Result<()> {
     let _turn = group.pinning.lock().await;
     link.tell(Event::Provider(ProviderEvent::Answered(id.clone()))).await;
     let provider = link.provider();
     let replaces = provider.id.is_some() && provider.id == *replaces;
     let changed = |pinned: &str, advice: &str| {
-        let message = format!("cluster {id} answers, but this provider is {pinned}; {advice}");
-        Err(Problem::new(Reason::ClusterChanged, message))
+        Err(problem!(ClusterChanged, "cluster {id} answers, but this provider is {pinned}; {advice}"))
     };
     match &provider.id {
         Some(pinned) if pinned == id => return Ok(()),

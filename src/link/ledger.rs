@@ -15,8 +15,8 @@ use tokio::time::Instant;
 pub use self::entry::{Entry, Outcome, Tombstone, Work};
 use self::entry::{News, Sign, Stage};
 use crate::{
-    decide::{Facts, Key, Observation, Ownership, Reference, SourceState, TypeId, Verdict},
-    object::{Meta, PackedMeta, Place, Problem, Version},
+    decide::{Facts, Key, Observation, Reference, SourceState, TypeId, Verdict},
+    object::{Meta, PackedMeta, Place, Version, problem},
 };
 
 mod entry;
@@ -63,10 +63,8 @@ impl Ledger {
 
     pub fn of_type<'a>(&'a self, synced: &'a Arc<TypeId>) -> impl Iterator<Item = (&'a Key, &'a Entry)> {
         let first = Key { type_id: synced.clone(), place: Place::default() };
-        self.entries
-            .range(first..)
-            .take_while(move |(key, _)| key.type_id == *synced)
-            .map(|(key, entry)| (key, &**entry))
+        let entries = self.entries.range(first..).take_while(move |(key, _)| key.type_id == *synced);
+        entries.map(|(key, entry)| (key, &**entry))
     }
 
     pub fn get(&self, key: &Key) -> Option<&Entry> {
@@ -74,9 +72,7 @@ impl Ledger {
     }
 
     pub fn holds_copy(&self, key: &Key) -> bool {
-        self.get(key)
-            .and_then(|entry| entry.copy.as_ref())
-            .is_some_and(|facts| facts.ownership == Ownership::Ours)
+        self.get(key).and_then(|entry| entry.copy.as_ref()).is_some_and(Facts::is_ours)
     }
 
     /// Whether this process has itself synced the copy that it holds. Any other may be a provider's forgery.
@@ -175,7 +171,7 @@ impl Ledger {
     pub fn expect(&mut self, key: &Key, now: Instant) {
         if !self.entries.contains_key(key) {
             // The ledger would otherwise look finished.
-            let waiting = Problem::new(Reason::Progressing, "it is about to be synced");
+            let waiting = problem!(Progressing, "it is about to be synced");
             self.entries.entry(key.clone()).or_default().verdict = Verdict::Trouble(waiting);
             self.recheck(key, now);
         }
@@ -221,13 +217,8 @@ impl Ledger {
     /// When there is work: `now` if there is some already.
     pub fn next_due(&mut self, now: Instant) -> Option<Instant> {
         // A sweep may have taken queued keys out of turn.
-        while self
-            .queue
-            .front()
-            .is_some_and(|key| self.get(key).is_none_or(|entry| entry.stage != Stage::Queued))
-        {
-            self.queue.pop_front();
-        }
+        let is_taken = |key: &mut Key| self.entries.get(key).is_none_or(|entry| entry.stage != Stage::Queued);
+        while self.queue.pop_front_if(is_taken).is_some() {}
         if self.queue.is_empty() {
             self.queue.shrink_to(64);
             self.retries.first().map(|(due, _)| *due)
@@ -261,10 +252,8 @@ impl Ledger {
         if entry.source.as_ref().map_or(!metadata.deleting(), |known| *known.uid == metadata.uid) {
             (work.source, work.since) = (SourceState::Metadata(Box::new(metadata)), seen);
             // Every write is conditional on this version, so the server refuses it if the copy has changed.
-            let ours = entry
-                .copy
-                .clone()
-                .filter(|_| news.copy.is_none() && matches!(entry.verdict, Verdict::Synced(_)));
+            let unchanged = news.copy.is_none() && matches!(entry.verdict, Verdict::Synced(_));
+            let ours = entry.copy.clone().filter(|_| unchanged);
             work.copy = ours.map_or(Observation::Unread, Observation::Present);
         }
         Some(work)
@@ -318,9 +307,7 @@ impl Ledger {
         }
         if gone && key.type_id.placed && !in_sweep {
             // They may have been spared for this object's sake.
-            let near = |spared: &&Key| {
-                key.place.namespace.is_empty() || spared.place.namespace == key.place.namespace
-            };
+            let near = |spared: &&Key| ["", &spared.place.namespace].contains(&&*key.place.namespace);
             for spared in self.spared.iter().filter(near).cloned().collect::<Vec<_>>() {
                 self.recheck(&spared, now);
             }

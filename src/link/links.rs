@@ -93,10 +93,8 @@ impl Links {
         }
         // A provider that was a duplicate may now be the only one, and a lone one takes on more.
         let links = self.group.links();
-        for link in links
-            .iter()
-            .filter(|link| !removed.is_empty() && (links.len() == 1 || link.provider().id.is_none()))
-        {
+        let may_gain = |link: &&Link| links.len() == 1 || link.provider().id.is_none();
+        for link in links.iter().filter(|link| !removed.is_empty() && may_gain(link)) {
             link.tell(Event::Changed(Extent::all())).await;
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::{config::Config, pass::Pass, places::Places, synced_type::SyncedType};
+use super::{config::Config, pass::Pass, synced_type::SyncedType};
 use crate::{
     cluster::{Error, ListQuery, Listing, Session, discovery},
     decide::{End, Sources},
@@ -50,22 +50,17 @@ impl Lister {
     }
 
     pub(super) fn of(pass: &Pass, synced: &SyncedType, end: End) -> Self {
-        let provider = (!synced.id.is_in_consumer(end)).then_some(&pass.provider);
-        Self::across(&pass.config, synced, end, provider, &pass.link.provider().allowed)
+        Self::across(&pass.config, synced, end, Some(pass))
     }
 
     /// The sources of a type that has them in the consumer.
     pub fn of_sources(config: &Config, synced: &SyncedType) -> Self {
-        Self::across(config, synced, End::Source, None, &Places::default())
+        Self::across(config, synced, End::Source, None)
     }
 
-    fn across(
-        config: &Config,
-        synced: &SyncedType,
-        end: End,
-        provider: Option<&Session>,
-        allowed: &Places,
-    ) -> Self {
+    fn across(config: &Config, synced: &SyncedType, end: End, pass: Option<&Pass>) -> Self {
+        let allowed = pass.map(|pass| pass.link.provider().allowed.clone()).unwrap_or_default();
+        let provider = pass.map(|pass| &pass.provider).filter(|_| !synced.id.is_in_consumer(end));
         let legs = |namespace: &str, session: &Session, need| -> Vec<_> {
             let query = ListQuery::new(&synced.kind, namespace);
             let queries = match end {
@@ -104,27 +99,16 @@ impl Lister {
             places.iter().flat_map(|(namespace, (session, need))| legs(namespace, session, *need)).collect();
         let reader = provider.unwrap_or(&config.home);
         if synced.wide && places.len() > 1 {
-            return Self::new(
-                reader,
-                legs("", provider.unwrap_or(config.consumer("")), Need::Written),
-                narrow,
-            );
+            let session = provider.unwrap_or(config.consumer(""));
+            return Self::new(reader, legs("", session, Need::Written), narrow);
         }
         Self::new(reader, narrow, Vec::new())
     }
 
     fn new(crd_reader: &Session, legs: Vec<Leg>, narrow: Vec<Leg>) -> Self {
         let (current, cursors, failure, failed, missed_copies) = Default::default();
-        Self {
-            pending: legs.into(),
-            narrow,
-            current,
-            crd_reader: crd_reader.clone(),
-            cursors,
-            failure,
-            failed,
-            missed_copies,
-        }
+        let (pending, crd_reader) = (legs.into(), crd_reader.clone());
+        Self { pending, narrow, current, crd_reader, cursors, failure, failed, missed_copies }
     }
 
     pub(super) fn missed(&self, namespace: &str) -> bool {

@@ -27,11 +27,8 @@ pub struct Pass {
 }
 
 impl Pass {
-    pub(super) fn new(
-        link: &Link,
-        config: &Arc<Config>,
-        Connection { session, identity }: Connection,
-    ) -> Self {
+    pub(super) fn new(link: &Link, config: &Arc<Config>, connection: Connection) -> Self {
+        let Connection { session, identity } = connection;
         Self {
             link: link.clone(),
             config: config.clone(),
@@ -50,11 +47,8 @@ impl Pass {
 
     /// The session that reaches one end of a key.
     pub(super) fn session(&self, key: &Key, end: End) -> &Session {
-        if key.type_id.is_in_consumer(end) {
-            self.config.consumer(&key.place.namespace)
-        } else {
-            &self.provider
-        }
+        let local = key.type_id.is_in_consumer(end);
+        if local { self.config.consumer(&key.place.namespace) } else { &self.provider }
     }
 
     /// A reading that began at `since` or later. Keys that ask at about the same time share one.

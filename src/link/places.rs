@@ -1,7 +1,10 @@
 //! The parts of the inventory that one provider has allowed. A place is recorded when the provider first lets
 //! us list it, and before the first write. So there is no copy in any other, whatever the provider says of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::repeat,
+};
 
 use bindery_api::status::{AllowedPlaces, Flow, InventoryEntry};
 
@@ -65,10 +68,8 @@ impl Places {
     }
 
     pub fn from_stored(stored: &[AllowedPlaces]) -> Self {
-        let each = stored
-            .iter()
-            .flat_map(|entry| entry.types.iter().map(|name| (name.clone(), entry.namespaces.clone())));
-        Self(each.collect())
+        let each = stored.iter().flat_map(|entry| entry.types.iter().zip(repeat(&entry.namespaces)));
+        Self(each.map(|(name, namespaces)| (name.clone(), namespaces.clone())).collect())
     }
 }
 

@@ -25,9 +25,9 @@ use super::{
     writer::{Request, Write, Written},
 };
 use crate::{
-    cluster::{Change, Error, Session, Watch},
+    cluster::{Change, Reply, Session, Watch},
     decide::{End, Key, SourceStatus, Verdict},
-    object::{Object, Place, Problem},
+    object::{Object, Place, Problem, Result},
     telemetry,
 };
 
@@ -40,12 +40,10 @@ pub async fn run(link: Link, specs: watch::Receiver<Arc<Spec>>, poll: Poll) {
     let result = async { Box::pin(Poller::connect(&link, &specs, &poll)).await?.run(poll).await }.await;
     telemetry::count_pass("poll", result.is_ok());
     match result {
-        Ok(()) => [Event::PollWorks { began }, Event::PollEnded { began }]
-            .into_iter()
-            .for_each(|event| link.send(event)),
+        Ok(()) => [Event::PollWorks, Event::PollEnded].iter().for_each(|event| link.send(event(began))),
         Err(problem) => {
             tracing::debug!("a poll failed: {problem}");
-            link.send(Event::PollFailed { began, problem, lost: None });
+            link.send(Event::PollFailed(began, problem, None));
         }
     }
 }
@@ -66,7 +64,7 @@ struct Poller {
 }
 
 impl Poller {
-    async fn connect(link: &Link, specs: &watch::Receiver<Arc<Spec>>, poll: &Poll) -> Result<Self, Problem> {
+    async fn connect(link: &Link, specs: &watch::Receiver<Arc<Spec>>, poll: &Poll) -> Result<Self> {
         let config = specs.borrow().config.clone();
         let connection = identity::connect(link, &config).await?;
         let client = Arc::new(connection.session);
@@ -85,7 +83,7 @@ impl Poller {
     }
 
     /// The client that another watch still has, or else a fresh one.
-    async fn client(&self) -> Result<Arc<Session>, Problem> {
+    async fn client(&self) -> Result<Arc<Session>> {
         let (mut shared, config) = (self.client.lock().await, self.specs.borrow().config.clone());
         let client = match shared.upgrade() {
             Some(client) => client,
@@ -95,7 +93,7 @@ impl Poller {
         Ok(client)
     }
 
-    async fn run(mut self, poll: Poll) -> Result<(), Problem> {
+    async fn run(mut self, poll: Poll) -> Result<()> {
         let client = self.first_client.take();
         let each = poll.watches.iter().map(|(watched, cursor)| self.follow(watched, cursor, client.clone()));
         let each = try_join_all(each.collect::<Vec<_>>());
@@ -107,7 +105,7 @@ impl Poller {
         let steady = async {
             _ = self.silent.subscribe().wait_for(BTreeSet::is_empty).await;
             sleep(STEADY).await;
-            self.link.send(Event::PollWorks { began: self.began });
+            self.link.send(Event::PollWorks(self.began));
             std::future::pending().await
         };
         let restore = async {
@@ -143,10 +141,10 @@ impl Poller {
     async fn follow(
         &self,
         watched: &Arc<Watched>,
-        cursor: &str,
+        from: &str,
         mut client: Option<Arc<Session>>,
-    ) -> Result<(), Problem> {
-        let mut watch = Watch::new(cursor, self.end);
+    ) -> Result<()> {
+        let mut watch = Watch::new(from, self.end);
         while watch.is_due().await && self.link.read(|state| state.is_watching(watched)) {
             let session = match client.take() {
                 Some(session) => session,
@@ -165,15 +163,8 @@ impl Poller {
                 }
             };
             match followed {
-                Err(error)
-                    if error.spoils_cursor()
-                        || error.code().is_some_and(|code| code != 401 && code != 429) =>
-                {
-                    self.link.send(Event::PollFailed {
-                        began: self.began,
-                        problem: error.into(),
-                        lost: Some(watched.clone()),
-                    });
+                Err(error) if error.spoils_cursor() || !matches!(error.code(), None | Some(401 | 429)) => {
+                    self.link.send(Event::PollFailed(self.began, error.into(), Some(watched.clone())));
                     break;
                 }
                 followed => followed?,
@@ -183,7 +174,7 @@ impl Poller {
         Ok(())
     }
 
-    async fn take_all(&self, watched: &Arc<Watched>, watch: &mut Watch) -> Result<(), Error> {
+    async fn take_all(&self, watched: &Arc<Watched>, watch: &mut Watch) -> Reply<()> {
         loop {
             // Boxed at once, or every idle watch would keep room for an object.
             let Some(taking) = watch.next().await?.map(|change| Box::pin(self.take(watched, change))) else {
@@ -195,12 +186,7 @@ impl Poller {
     }
 
     /// Where watch is forbidden, a list stands in for the events.
-    async fn list_instead(
-        &self,
-        client: &Session,
-        watched: &Arc<Watched>,
-        watch: &mut Watch,
-    ) -> Result<(), Error> {
+    async fn list_instead(&self, client: &Session, watched: &Arc<Watched>, watch: &mut Watch) -> Reply<()> {
         watch.rest(LIST_PERIOD);
         let (link, mut listed) = (&self.link, HashSet::new());
         let mut listing = client.list(&watched.query).await?;
@@ -213,9 +199,8 @@ impl Poller {
         }
         watch.cursor = listing.cursor;
         link.send(Event::Advanced(watched.clone(), watch.cursor.clone()));
-        let Some((synced, end)) =
-            watched.objects.as_ref().and_then(|(id, end)| Some((link.synced(id)?, *end)))
-        else {
+        let Some((id, end)) = &watched.objects else { return Ok(()) };
+        let Some(synced) = link.synced(id) else {
             return Ok(());
         };
         let is_missing = |(key, entry): &(&Key, &Entry)| {
@@ -227,11 +212,9 @@ impl Poller {
             seen && watched.query.includes(&far) && !listed.contains(&far)
         };
         link.read(|state| {
-            state
-                .ledger
-                .of_type(&synced.id)
-                .filter(is_missing)
-                .for_each(|(key, _)| link.send(Event::Recheck(key.clone())));
+            for (key, _) in state.ledger.of_type(&synced.id).filter(is_missing) {
+                link.send(Event::Recheck(key.clone()));
+            }
         });
         Ok(())
     }
@@ -265,9 +248,8 @@ impl Poller {
         let facts = self.reader.facts(&synced, &copy, &self.reader.marker(&synced, &key.place));
         let observed = Event::CopyObserved { key, facts: facts.clone(), may_relay: !synced.status_refers };
         let Some((Work { key, .. }, lease)) = link.ask(observed).await else { return };
-        let Some((source, status)) =
-            link.entry(&key, |entry| entry.source.clone().zip(entry.status)).flatten()
-        else {
+        let known = link.entry(&key, |entry| entry.source.clone().zip(entry.status));
+        let Some((source, status)) = known.flatten() else {
             return;
         };
         let config = self.specs.borrow().config.clone();

@@ -10,12 +10,11 @@ use bindery_api::binding::{KubeconfigSecretRef, Provider};
 use super::places::Places;
 use crate::{
     decide::Wanted,
-    object::{Meta, Place, Problem},
+    object::{Meta, Place, Problem, Result},
 };
 
 /// What a link's provider is, and how it fares. Other links read it to route objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts about a provider")]
 pub struct ProviderState {
     pub name: String,
     pub secret: KubeconfigSecretRef,
@@ -29,7 +28,7 @@ pub struct ProviderState {
     pub answered: Option<String>,
     pub former_ids: Vec<String>,
     /// Unset until the first attempt has ended.
-    pub connection: Option<Result<(), Problem>>,
+    pub connection: Option<Result<()>>,
     /// An outage does not change this.
     pub offers: BTreeMap<String, bool>,
     /// Whether a resource that `offers` lacks is known not to be offered.
@@ -60,7 +59,7 @@ pub enum ProviderEvent {
     },
     LeftSpec,
     Role(Role),
-    Connection(Result<(), Problem>),
+    Connection(Result<()>),
     Answered(String),
     /// It is this cluster from now on, and takes over what is `known` about that.
     Pinned {
@@ -87,10 +86,8 @@ pub enum ProviderEvent {
 impl ProviderState {
     pub fn on(&mut self, event: ProviderEvent) {
         match event {
-            ProviderEvent::InSpec {
-                entry: Provider { name, kubeconfig_secret_ref, cluster_id },
-                selected,
-            } => {
+            ProviderEvent::InSpec { entry, selected } => {
+                let Provider { name, kubeconfig_secret_ref, cluster_id } = entry;
                 // What the old settings met must not be reported as the new ones' fate.
                 if (&self.secret, &self.declared) != (&kubeconfig_secret_ref, &cluster_id) {
                     self.connection = None;

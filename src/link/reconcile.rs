@@ -6,7 +6,7 @@ mod remove;
 
 use std::sync::Arc;
 
-use bindery_api::{Reason, markers::CopyMarker};
+use bindery_api::markers::CopyMarker;
 use futures::future::BoxFuture;
 use tokio::{task::JoinHandle, time::Instant};
 
@@ -25,7 +25,7 @@ use crate::{
         Desired, Facts, Intent, Key, Observation, Plan, Situation, SourceState, Verdict, Wanted, plan,
         removal::{Cause, Evidence},
     },
-    object::{Meta, Object, Problem},
+    object::{Meta, Object, Problem, Result, problem},
     telemetry,
 };
 
@@ -33,7 +33,6 @@ use crate::{
 const MOST_ROUNDS: usize = 24;
 
 /// One key in one pass.
-#[expect(clippy::struct_excessive_bools, reason = "they are independent of each other")]
 struct Reconcile<'a> {
     pass: &'a Pass,
     spec: &'a Spec,
@@ -64,8 +63,8 @@ pub fn spawn(
     work: Work,
     lease: Lease,
 ) -> JoinHandle<()> {
-    let (own_pass, spec, synced) = (pass.clone(), spec.clone(), synced.clone());
-    pass.link.spawn(async move { run(&own_pass, &spec, &synced, work, lease).await })
+    let (own, spec, synced) = (pass.clone(), spec.clone(), synced.clone());
+    pass.link.spawn(async move { run(&own, &spec, &synced, work, lease).await })
 }
 
 fn run<'a>(
@@ -115,7 +114,7 @@ fn run<'a>(
 }
 
 impl Reconcile<'_> {
-    async fn converge(&mut self) -> Result<Verdict, Problem> {
+    async fn converge(&mut self) -> Result<Verdict> {
         for _ in 0..MOST_ROUNDS {
             let desired = match self.desired.take() {
                 Some(desired) => desired,
@@ -129,17 +128,13 @@ impl Reconcile<'_> {
                     self.note_run(&verdict).await;
                     return Ok(verdict);
                 }
-                Plan::Do(actions) => {
-                    for action in actions {
-                        self.execute(&action).await?;
-                    }
-                }
+                Plan::Do(action) => self.execute(&action).await?,
             }
         }
-        Err(Problem::new(Reason::Progressing, "it keeps changing while it is being synced"))
+        Err(problem!(Progressing, "it keeps changing while it is being synced"))
     }
 
-    async fn ask_source(&self) -> Result<Desired, Problem> {
+    async fn ask_source(&self) -> Result<Desired> {
         let desired = self.rules.desired(self.subject()).await?;
         // The edit that takes a provider out may also change what is delivered, which is not meant for it.
         let follows_spec = matches!(desired.intent, Intent::Keep(_) | Intent::Remove(Cause::Pruned));
@@ -150,10 +145,7 @@ impl Reconcile<'_> {
     fn plan(&self, desired: &Desired) -> Plan {
         let (link, config) = (&self.pass.link, &self.pass.config);
         let wanted = if let Intent::Keep(wanted) = &desired.intent { Some(wanted) } else { None };
-        let taken = self
-            .facts()
-            .map(|facts| &facts.ownership)
-            .filter(|owner| wanted.is_some() && !owner.may_be_written());
+        let taken = wanted.and(self.facts()).map(|facts| &facts.ownership).filter(|it| !it.may_be_written());
         plan(&Situation {
             desired,
             copy: &self.copy,
@@ -172,13 +164,8 @@ impl Reconcile<'_> {
     }
 
     fn subject(&self) -> Subject<'_> {
-        Subject {
-            pass: self.pass,
-            synced: self.synced,
-            key: &self.key,
-            source: &self.source,
-            since: self.since,
-        }
+        let Self { pass, synced, key, source, since, .. } = self;
+        Subject { pass, synced, key, source, since: *since }
     }
 
     /// Records an object that is created only once, before anyone can notice that its copy has gone.
@@ -187,18 +174,10 @@ impl Reconcile<'_> {
         if let (Verdict::Synced(_), Some(wanted)) = (verdict, self.wanted())
             && wanted.once
             && !link.provider().has_run(&self.key.place, wanted)
-            && self
-                .pass
-                .config
-                .writer
-                .pretended(&link.provider().name, &self.synced.kind, &self.key.place)
-                .is_none()
+            && !self.pass.config.writer.is_dry_run()
         {
-            link.tell(Event::Provider(ProviderEvent::JobRan(
-                self.key.place.to_string(),
-                wanted.digest.clone(),
-            )))
-            .await;
+            let ran = ProviderEvent::JobRan(self.key.place.to_string(), wanted.digest.clone());
+            link.tell(Event::Provider(ran)).await;
             self.pass.config.group.persist().await;
         }
     }

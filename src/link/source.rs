@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use bindery_api::{Reason, markers};
+use bindery_api::markers;
 use tokio::time::Instant;
 
 use super::{
@@ -21,7 +21,7 @@ use crate::{
         Desired, End, Key, Ownership, SourceState, TypeId, Verdict,
         removal::{Cause, Evidence},
     },
-    object::{Meta, Place, Problem},
+    object::{Meta, Place, Result, problem},
 };
 
 /// What a link serves.
@@ -40,34 +40,27 @@ pub trait Source: Send + Sync {
     async fn prepare(&self, pass: &Pass, prepared: &mut Prepared);
 
     /// Whether an object that the ledger does not know is worth a key.
-    fn concerns(
-        &self,
-        _link: &Link,
-        _config: &Config,
-        _synced: &Arc<SyncedType>,
-        _key: &Key,
-        _source: &Meta,
-    ) -> bool {
+    fn concerns(&self, _: &Link, _: &Config, _: &Arc<SyncedType>, _: &Key, _source: &Meta) -> bool {
         false
     }
 
     /// The places of a type whose sources are rendered.
-    async fn places(&self, _pass: &Pass, _synced: &SyncedType) -> Result<Vec<Place>, Problem> {
+    async fn places(&self, _pass: &Pass, _synced: &SyncedType) -> Result<Vec<Place>> {
         Ok(Vec::new())
     }
 
-    async fn desired(&self, subject: Subject<'_>) -> Result<Desired, Problem>;
+    async fn desired(&self, subject: Subject<'_>) -> Result<Desired>;
 
     /// What to report if the copy's place is taken by an object that is not ours. `None` to take it over.
     fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict>;
 
     /// Why nothing wants this copy of ours. `None` if something does after all.
-    async fn cause(&self, _subject: Subject<'_>, _copy: &Meta) -> Result<Option<Cause>, Problem> {
+    async fn cause(&self, _subject: Subject<'_>, _copy: &Meta) -> Result<Option<Cause>> {
         Ok(None)
     }
 
     /// Looks for what speaks against removing the copy.
-    async fn evidence(&self, subject: Subject<'_>, cause: Cause) -> Result<Evidence, Problem>;
+    async fn evidence(&self, subject: Subject<'_>, cause: Cause) -> Result<Evidence>;
 
     /// When a removal that was premature at `since` is worth another look, if that is known.
     fn next_attempt(&self, _pass: &Pass, _since: Instant) -> Option<Instant> {
@@ -102,6 +95,11 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    /// Notes trouble that counts only while no other provider offers the resource.
+    pub fn report_unless_offered(&mut self, problem: TypeProblem) {
+        self.type_problems.push(TypeProblem { unless_offered: true, ..problem });
+    }
+
     /// What the last sweep made of a type, unless this one has to find that out again.
     pub fn unchanged(&self, id: &TypeId) -> Option<Arc<SyncedType>> {
         let earlier = self.earlier.iter().find(|synced| *synced.id == *id && !synced.retiring);
@@ -110,11 +108,9 @@ impl Prepared {
 }
 
 impl Spec {
-    pub(super) fn source(&self, id: &TypeId) -> Result<&dyn Source, Problem> {
+    pub(super) fn source(&self, id: &TypeId) -> Result<&dyn Source> {
         let source = self.sources.iter().find(|source| source.has(id)).map(|source| &**source);
-        source.ok_or_else(|| {
-            Problem::new(Reason::Failed, "the inventory has a type that bindery cannot have recorded")
-        })
+        source.ok_or_else(|| problem!(Failed, "the inventory has a type that bindery cannot have recorded"))
     }
 
     pub(super) fn concerns(&self, link: &Link, synced: &Arc<SyncedType>, key: &Key, source: &Meta) -> bool {

@@ -8,7 +8,6 @@ mod tests;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use bindery_api::Reason;
 use tokio::time::Instant;
 
 pub use self::event::{Command, Event, Holder, Pace, Poll, Swept, WaitingFor, Watched};
@@ -23,7 +22,7 @@ use super::{
 };
 use crate::{
     decide::{Key, TypeId, Verdict},
-    object::Problem,
+    object::problem,
 };
 
 /// Enough to keep a server busy from 50 ms away.
@@ -127,17 +126,17 @@ impl LinkState {
             }
             Event::Recheck(key) => ledger.recheck(&key, now),
 
-            Event::CopyListed { key, sweep } => ledger.confirm_listed(&key, sweep),
-            Event::Visit { work, sweep } if ledger.visit(&work.key, sweep, &work.copy) => {
+            Event::CopyListed(key, sweep) => ledger.confirm_listed(&key, sweep),
+            Event::Visit(work, sweep) if ledger.visit(&work.key, sweep, &work.copy) => {
                 commands.push(Command::Lend(work));
             }
             // It is busy, and may be gone from the ledger by the time that the sweep comes back to it.
-            Event::Visit { work, .. } => ledger.reserve(&work.key),
+            Event::Visit(work, _) => ledger.reserve(&work.key),
             Event::Claim(key) => commands.extend(ledger.claim(&key, now).map(Command::Lend)),
-            Event::Refers { key, references, holder } => {
+            Event::Refers(key, references, holder) => {
                 ledger.refer(&key, &references, holder == Holder::FullSweep, now);
             }
-            Event::Returned { key, outcome, holder } => {
+            Event::Returned(key, outcome, holder) => {
                 self.keys_in_flight -= usize::from(holder == Holder::KeyedPass);
                 match outcome {
                     Some(outcome) => ledger.finish(&key, outcome, holder == Holder::FullSweep, now),
@@ -148,7 +147,7 @@ impl LinkState {
             }
 
             // A sweep that was cancelled may have had a last word.
-            Event::Opened { sweep, .. } | Event::Listed { sweep, .. } | Event::Swept { sweep, .. }
+            Event::Opened { sweep, .. } | Event::Listed(sweep, _, _) | Event::Swept(sweep, _)
                 if !self.sweeps.is_running(sweep) => {}
             Event::Opened { types, writable, whole, .. } => {
                 if whole {
@@ -156,23 +155,23 @@ impl LinkState {
                 }
                 (self.types, self.writable, self.types_are_current) = (types, writable, true);
             }
-            Event::Listed { watched, cursor, .. } => self.polls.add(watched, cursor, now),
-            Event::Swept { swept, .. } => self.end_sweep(swept, now, commands),
+            Event::Listed(_, watched, cursor) => self.polls.add(watched, cursor, now),
+            Event::Swept(_, swept) => self.end_sweep(swept, now, commands),
             Event::KeyedPassConnected(connected) => {
                 self.keyed =
                     if connected { KeyedPass::Until(now + LONGEST_KEYED_PASS) } else { KeyedPass::None };
             }
 
             Event::Advanced(watched, cursor) => self.polls.advance(&watched, cursor),
-            Event::PollFailed { began, problem, lost } => {
+            Event::PollFailed(began, problem, lost) => {
                 // Only a sweep brings a watch back, so one that keeps failing does not take the others with it.
                 if let Some(watched) = &lost {
                     self.sweeps.ask(watched.extent(), false);
                 }
                 self.polls.failed(began, problem, lost.as_deref(), now, commands);
             }
-            Event::PollWorks { began } => self.polls.works(began, self.sweeps.is_idle(), commands),
-            Event::PollEnded { began } => self.polls.ended(began),
+            Event::PollWorks(began) => self.polls.works(began, self.sweeps.is_idle(), commands),
+            Event::PollEnded(began) => self.polls.ended(began),
             Event::Rewound => self.start_over(commands),
         }
     }
@@ -255,11 +254,8 @@ impl LinkState {
         self.ledger.end_sweep();
         if let Some(swept) = &swept {
             self.polls.swept(|watched| swept.keeps(watched), now);
-            if swept.extent.all
-                && !swept.troubled
-                && self.provider.unreached_orphans
-                && !self.sweeps.orphans_noted
-            {
+            let saw_all = swept.extent.all && !swept.troubled && !self.sweeps.orphans_noted;
+            if saw_all && self.provider.unreached_orphans {
                 let counts = Counts::of(&self.ledger);
                 Arc::make_mut(&mut self.provider).unreached_orphans = counts.strays + counts.troubled > 0;
             }
@@ -279,7 +275,7 @@ impl LinkState {
         let mut sweep_due = self.sweeps.due(self.pace.is_some(), now).filter(|_| self.serving);
         if sweep_due.take_if(|due| *due <= now).is_some() {
             let number = self.ledger.begin_sweep();
-            commands.push(Command::Sweep { number, extent: self.sweeps.start(number, now) });
+            commands.push(Command::Sweep(number, self.sweeps.start(number, now)));
         }
         // While the provider fails, only sweeps try again.
         let works = self.serving && self.types_are_current && self.provider.failure().is_none();
@@ -323,8 +319,7 @@ impl LinkState {
         }
         let mut outcome = Outcome::from(Verdict::Gone);
         if !self.knows_every_key() {
-            outcome.verdict =
-                Verdict::Trouble(Problem::new(Reason::Progressing, "its type cannot be synced just now"));
+            outcome.verdict = Verdict::Trouble(problem!(Progressing, "its type cannot be synced just now"));
             outcome.copy = self.ledger.get(&work.key).and_then(|entry| entry.copy.clone());
         }
         self.ledger.finish(&work.key, outcome, false, now);

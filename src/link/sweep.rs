@@ -30,7 +30,7 @@ use super::{
 use crate::{
     cluster::{Gate, ListQuery, Signal},
     decide::{End, Key, Observation, SourceState, Sources, TypeId},
-    object::{Holds, Problem},
+    object::{Holds, Problem, Result},
     telemetry,
 };
 
@@ -53,7 +53,7 @@ pub async fn run(link: Link, specs: watch::Receiver<Arc<Spec>>, number: u64, ext
     };
     let swept = SWEEPS.run(Box::pin(sweep)).await;
     telemetry::count_pass("sweep", swept.as_ref().is_some_and(|swept| swept.problems.is_empty()));
-    link.send(Event::Swept { sweep: number, swept });
+    link.send(Event::Swept(number, swept));
 }
 
 struct Sweep {
@@ -110,11 +110,8 @@ impl Sweep {
         }
         let providers = pass.config.group.providers();
         let is_offered = |resource| providers.iter().any(|provider| provider.offers(resource) == Some(true));
-        self.swept.troubled = self
-            .swept
-            .problems
-            .iter()
-            .any(|problem| !problem.unless_offered || !is_offered(&problem.resource));
+        self.swept.troubled =
+            self.swept.problems.iter().any(|it| !it.unless_offered || !is_offered(&it.resource));
         self.swept
     }
 
@@ -144,11 +141,8 @@ impl Sweep {
         config.group.add(&types);
         config.group.persist().await;
         let mut subscriptions = Vec::new();
-        for synced in &types {
-            let Some(triggers) = config.triggers.as_ref().filter(|_| synced.id.sources != Sources::Rendered)
-            else {
-                continue;
-            };
+        for synced in types.iter().filter(|synced| synced.id.sources != Sources::Rendered) {
+            let Some(triggers) = &config.triggers else { break };
             let (link, specs, id) = (link.clone(), specs.clone(), synced.id.clone());
             let callback = move |signal: &Signal<'_>| {
                 let spec = specs.borrow().clone();
@@ -191,7 +185,7 @@ impl Sweep {
     }
 
     /// Returns the keys that the lists could not settle; or, if one was partial, why.
-    async fn visit_all(&mut self, part @ Part { synced, within }: &Part) -> Result<BTreeSet<Key>, Problem> {
+    async fn visit_all(&mut self, part @ Part { synced, within }: &Part) -> Result<BTreeSet<Key>> {
         let pass = self.pass.clone();
         let places = self.spec.source(&synced.id)?.places(&pass, within).await?;
         let mut copies = match self.listed.remove(&synced.id) {
@@ -221,20 +215,18 @@ impl Sweep {
         Ok(left)
     }
 
-    async fn list_copies(&mut self, synced: &SyncedType) -> Result<Copies, Problem> {
-        let mut lister = Lister::of(&self.pass, synced, End::Copy);
-        let copies = Copies::list(&self.pass, synced, &mut lister, self.number).await?;
-        self.may_miss_objects |= synced.id.placed && lister.missed_copies;
-        self.watch_lists(&synced.id, End::Copy, std::mem::take(&mut lister.cursors));
-        Ok(copies.found_by(lister))
+    async fn list_copies(&mut self, synced: &SyncedType) -> Result<Copies> {
+        let mut copies = Copies::list(&self.pass, synced, self.number).await?;
+        if let Some(lister) = &mut copies.lister {
+            self.may_miss_objects |= synced.id.placed && lister.missed_copies;
+            self.watch_lists(&synced.id, End::Copy, std::mem::take(&mut lister.cursors));
+        }
+        Ok(copies)
     }
 
     /// Returns why the list was partial, if it was.
-    async fn stream_sources(
-        &mut self,
-        Part { synced, within }: &Part,
-        copies: &mut Copies,
-    ) -> Option<Problem> {
+    async fn stream_sources(&mut self, part: &Part, copies: &mut Copies) -> Option<Problem> {
+        let Part { synced, within } = part;
         let pass = self.pass.clone();
         let mut lister = Lister::of(&pass, within, End::Source);
         while let Some(source) = lister.next().await {
@@ -243,19 +235,15 @@ impl Sweep {
                 {
                     continue;
                 }
+                let leaves = source.metadata.deleting() || synced.retiring;
                 let copy = match copies.take(&pass, &key) {
                     // Leaving cannot wait for a list. All else can, and spares a provider in trouble.
-                    Observation::Unknown(_) if source.metadata.deleting() || synced.retiring => {
-                        Observation::Unread
-                    }
+                    Observation::Unknown(_) if leaves => Observation::Unread,
                     Observation::Unknown(_) => continue,
                     copy => copy,
                 };
-                let source = if synced.sparse {
-                    SourceState::Unread
-                } else {
-                    SourceState::Whole(Box::new(source.clone()))
-                };
+                let whole = (!synced.sparse).then(|| Box::new(source.clone()));
+                let source = whole.map_or(SourceState::Unread, SourceState::Whole);
                 self.visit(synced, Work { source, copy, ..Work::unread(key, Instant::now()) }).await;
             }
         }
@@ -267,10 +255,8 @@ impl Sweep {
     fn watch_lists(&mut self, id: &Arc<TypeId>, end: End, cursors: Vec<(ListQuery, String)>) {
         for (query, cursor) in cursors.into_iter().filter(|_| !id.is_in_consumer(end)) {
             let objects = Some((id.clone(), end));
-            let wide = Watched {
-                query: ListQuery { namespace: String::new(), ..query.clone() },
-                objects: objects.clone(),
-            };
+            let everywhere = ListQuery { namespace: String::new(), ..query.clone() };
+            let wide = Watched { query: everywhere, objects: objects.clone() };
             if !self.swept.skipped.contains(id) || !self.pass.link.read(|state| state.is_watching(&wide)) {
                 self.watch(Watched { query, objects }, cursor);
             }
@@ -280,12 +266,12 @@ impl Sweep {
     fn watch(&mut self, watched: Watched, cursor: String) {
         let watched = Arc::new(watched);
         self.swept.listed.insert(watched.clone());
-        self.pass.link.send(Event::Listed { sweep: self.number, watched, cursor });
+        self.pass.link.send(Event::Listed(self.number, watched, cursor));
     }
 
     async fn visit(&mut self, synced: &Arc<SyncedType>, work: Work) {
         self.make_room().await;
-        if let Some((work, lease)) = self.pass.link.ask(Event::Visit { work, sweep: self.number }).await {
+        if let Some((work, lease)) = self.pass.link.ask(Event::Visit(work, self.number)).await {
             self.running.push(reconcile::spawn(&self.pass, &self.spec, synced, work, lease));
         }
     }
@@ -298,13 +284,8 @@ impl Sweep {
             if work.since > since + BATCH {
                 since = work.since;
             }
-            self.running.push(reconcile::spawn(
-                &self.pass,
-                &self.spec,
-                synced,
-                Work { since, ..work },
-                lease,
-            ));
+            let work = Work { since, ..work };
+            self.running.push(reconcile::spawn(&self.pass, &self.spec, synced, work, lease));
         }
         self.drain().await;
     }

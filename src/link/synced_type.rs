@@ -9,24 +9,25 @@ use crate::{
     object::{Kind, Problem},
 };
 
+type Names = BTreeSet<String>;
+
 /// All that one link knows about one type. It is bookkeeping: a sweep of the type builds it anew.
-#[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts about a type")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct SyncedType {
     pub id: Arc<TypeId>,
     pub kind: Kind,
     /// A sweep takes types in this order.
     pub order: u8,
     /// The namespaces of keys that may get a copy.
-    pub admitted: BTreeSet<String>,
+    pub admitted: Names,
     /// Those, and the ones that may still have copies. The empty name stands for all.
-    pub namespaces: BTreeSet<String>,
+    pub namespaces: Names,
     /// The admitted namespaces in which the source picks objects that nothing refers to.
-    pub covered: BTreeSet<String>,
+    pub covered: Names,
     /// Whether to try one list across namespaces first.
     pub wide: bool,
     /// If not empty, the only names that sources can have.
-    pub names: BTreeSet<String>,
+    pub names: Names,
     /// Most objects of the type are no sources, so a list leaves out their bodies.
     pub sparse: bool,
     /// It is only here to have its copies removed.
@@ -49,37 +50,13 @@ pub struct SyncedType {
 
 impl SyncedType {
     /// It admits `admitted`, and also looks in the namespaces that the inventory has `recorded`.
-    pub fn new(
-        id: Arc<TypeId>,
-        kind: Kind,
-        mut admitted: BTreeSet<String>,
-        recorded: BTreeSet<String>,
-    ) -> Self {
+    pub(super) fn new(id: Arc<TypeId>, kind: Kind, mut admitted: Names, recorded: &Names) -> Self {
         admitted.retain(|_| kind.namespaced);
-        Self {
-            id,
-            kind,
-            order: 0,
-            namespaces: recorded.into_iter().chain(admitted.iter().cloned()).collect(),
-            admitted,
-            covered: BTreeSet::new(),
-            wide: false,
-            names: BTreeSet::new(),
-            sparse: false,
-            retiring: false,
-            dormant: false,
-            selected: false,
-            unserved: None,
-            barred: None,
-            has_status: false,
-            ready_condition: None,
-            status: None,
-            status_refers: false,
-        }
+        Self { id, kind, namespaces: recorded | &admitted, admitted, ..Self::default() }
     }
 
     /// The part of it that lies in these namespaces.
-    pub(super) fn within(&self, namespaces: &BTreeSet<String>) -> Self {
+    pub(super) fn within(&self, namespaces: &Names) -> Self {
         Self {
             admitted: &self.admitted & namespaces,
             namespaces: &self.namespaces & namespaces,
@@ -128,13 +105,8 @@ pub struct TypeProblem {
 
 impl TypeProblem {
     pub fn sync(resource: impl Into<String>, problem: Problem) -> Self {
-        Self {
-            condition: ConditionType::Synced,
-            resource: resource.into(),
-            problem,
-            unless_offered: false,
-            blocks_removal: false,
-        }
+        let (condition, resource) = (ConditionType::Synced, resource.into());
+        Self { condition, resource, problem, unless_offered: false, blocks_removal: false }
     }
 
     pub fn schema(resource: impl Into<String>, problem: Problem) -> Self {

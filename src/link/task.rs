@@ -44,9 +44,8 @@ pub fn start(provider: ProviderState, spec: watch::Receiver<Arc<Spec>>, life: Ca
         (mpsc::unbounded_channel(), watch::channel(LinkState::new(provider)));
     let link = Link { messages, state: readable, life, span };
     let (sweep, polls, connecting, keyed, subscriptions) = Default::default();
-    link.spawn(
-        Task { link: link.clone(), state, spec, sweep, polls, connecting, keyed, subscriptions }.run(mailbox),
-    );
+    let task = Task { link: link.clone(), state, spec, sweep, polls, connecting, keyed, subscriptions };
+    link.spawn(task.run(mailbox));
     link
 }
 
@@ -80,7 +79,7 @@ impl Task {
         let lease = |work: &Work, holder| Lease { link: link.clone(), key: Some(work.key.clone()), holder };
         for command in commands {
             match command {
-                Command::Sweep { number, extent } => {
+                Command::Sweep(number, extent) => {
                     let sweep = sweep::run(link.clone(), self.spec.clone(), number, extent);
                     self.sweep = Some(AbortOnDropHandle::new(link.spawn(sweep)));
                 }
@@ -95,11 +94,8 @@ impl Task {
                 Command::Disconnect => (self.connecting, self.keyed) = (None, None),
                 Command::Poll(poll) => {
                     self.polls.retain(|poll| !poll.is_finished());
-                    self.polls.push(AbortOnDropHandle::new(link.spawn(poll::run(
-                        link.clone(),
-                        self.spec.clone(),
-                        poll,
-                    ))));
+                    let poll = poll::run(link.clone(), self.spec.clone(), poll);
+                    self.polls.push(AbortOnDropHandle::new(link.spawn(poll)));
                 }
                 Command::CancelPolls => self.polls.clear(),
                 Command::Lend(work) => lent = Some((lease(&work, Holder::Other), work)),

@@ -4,14 +4,18 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use crate::{
-    cluster::{Error, Session},
+    cluster::{Reply, Session},
     decide::removal::{Cause, Deletion},
     object::{Kind, Object, Place},
 };
 
 #[async_trait]
 pub trait Writer: Send + Sync {
-    async fn write(&self, write: Write<'_>) -> Result<Written, Error>;
+    async fn write(&self, write: Write<'_>) -> Reply<Written>;
+
+    fn is_dry_run(&self) -> bool {
+        false
+    }
 
     /// What would stand in a place after the writes so far, if they have not really been made. The provider is
     /// named, or is empty for the consumer.
@@ -46,7 +50,8 @@ pub enum Request<'a> {
     Delete(&'a Deletion),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Effect {
     Create,
     Update,
@@ -68,18 +73,8 @@ impl<'a> Write<'a> {
     /// A write of bindery's own marks, in the consumer.
     pub fn local(session: &'a Session, kind: &'a Kind, place: &'a Place, request: Request<'a>) -> Self {
         let (provider, effect, cause, confidential, decisive) = Default::default();
-        Self {
-            session,
-            provider,
-            in_consumer: true,
-            kind,
-            place,
-            request,
-            effect,
-            cause,
-            confidential,
-            decisive,
-        }
+        let in_consumer = true;
+        Self { session, provider, in_consumer, kind, place, request, effect, cause, confidential, decisive }
     }
 }
 
@@ -90,23 +85,16 @@ impl Writer for Live {
     async fn write(
         &self,
         Write { session, kind, place, request, confidential, .. }: Write<'_>,
-    ) -> Result<Written, Error> {
+    ) -> Reply<Written> {
         let reply = match request {
             Request::Apply(object) => session.apply(kind, place, object).await.map(Some),
-            Request::Patch(subresource, patch) => {
-                session.patch(kind, place, subresource, patch).await.map(Some)
-            }
+            Request::Patch(part, patch) => session.patch(kind, place, part, patch).await.map(Some),
             Request::Delete(deletion) => session.delete(kind, place, deletion).await,
         };
         match reply {
             Ok(object) => Ok(Written::Done(object.map(Box::new))),
-            Err(error)
-                if error.is_conflict()
-                    || error.says_absent(&place.name)
-                    || error.faults_field("metadata.uid") =>
-            {
-                Ok(Written::Outdated)
-            }
+            Err(error) if error.is_conflict() || error.faults_field("metadata.uid") => Ok(Written::Outdated),
+            Err(error) if error.says_absent(&place.name) => Ok(Written::Outdated),
             // Only a body that we have sent can be quoted back.
             Err(error) => Err(error.confidential(confidential && matches!(request, Request::Apply(_)))),
         }

@@ -1,7 +1,4 @@
-use std::{
-    collections::BTreeSet,
-    fmt::{self, Write},
-};
+use std::fmt;
 
 use bindery_api::{
     binding::{ClaimedResource, Mapping},
@@ -9,11 +6,12 @@ use bindery_api::{
     status::{Flow, InventoryEntry},
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use url::form_urlencoded::byte_serialize;
 
+use super::Crd;
+
 /// A type of object, with what it takes to address it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
     pub group: String,
     pub version: String,
@@ -56,11 +54,8 @@ impl From<&Address> for Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.namespace.is_empty() {
-            f.write_str(&self.name)
-        } else {
-            write!(f, "{}/{}", self.namespace, self.name)
-        }
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}{slash}{}", self.namespace, self.name)
     }
 }
 
@@ -77,7 +72,7 @@ impl Kind {
         }
     }
 
-    pub fn defined_by(crd: &CustomResourceDefinition, version: &str) -> Self {
+    pub fn defined_by(crd: &Crd, version: &str) -> Self {
         Self {
             group: crd.spec.group.clone(),
             version: version.to_owned(),
@@ -112,17 +107,8 @@ impl Kind {
     /// An entry for this kind that has no namespaces yet.
     pub fn inventory_entry(&self, flow: Flow) -> InventoryEntry {
         let Self { group, version, name: kind, plural, namespaced } = self.clone();
-        InventoryEntry {
-            flow,
-            group,
-            version,
-            kind,
-            plural,
-            namespaced,
-            namespaces: BTreeSet::new(),
-            namespace_indexes: String::new(),
-            selected: false,
-        }
+
+        InventoryEntry { flow, group, version, kind, plural, namespaced, ..InventoryEntry::default() }
     }
 
     /// The URL path of an object, or of a collection if the name is empty.
@@ -149,13 +135,9 @@ impl From<ClaimedResource> for Kind {
 
 impl From<&InventoryEntry> for Kind {
     fn from(entry: &InventoryEntry) -> Self {
-        Self {
-            group: entry.group.clone(),
-            version: entry.version.clone(),
-            name: entry.kind.clone(),
-            plural: entry.plural.clone(),
-            namespaced: entry.namespaced,
-        }
+        let InventoryEntry { group, version, kind, plural, namespaced, .. } = entry;
+        let [group, version, name, plural] = [group, version, kind, plural].map(String::clone);
+        Self { group, version, name, plural, namespaced: *namespaced }
     }
 }
 
@@ -182,24 +164,13 @@ impl Holds {
 
 /// Whether a CRD could define this group.
 pub fn may_be_custom(group: &str) -> bool {
-    const BUILT_IN: [&str; 15] = [
-        "admissionregistration",
-        "apiextensions",
-        "apiregistration",
-        "certificates",
-        "coordination",
-        "discovery",
-        "events",
-        "flowcontrol.apiserver",
-        "internal.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    ];
-    group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN.contains(&name))
+    const BUILT_IN: &str = "admissionregistration apiextensions apiregistration certificates coordination
+        discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization
+        resource scheduling storage";
+    group.contains('.')
+        && !group
+            .strip_suffix(".k8s.io")
+            .is_some_and(|name| BUILT_IN.split_whitespace().any(|known| known == name))
 }
 
 pub fn group_path(group: &str, version: &str) -> String {
@@ -215,11 +186,8 @@ fn push_segment(path: &mut String, segment: &str) {
         "" => {}
         "." | ".." => path.push_str("/%25"),
         _ => {
-            let _ = write!(
-                path,
-                "/{}",
-                byte_serialize(segment.as_bytes()).collect::<String>().replace('+', "%20")
-            );
+            let encoded: String = byte_serialize(segment.as_bytes()).collect();
+            path.extend(["/", &encoded.replace('+', "%20")]);
         }
     }
 }

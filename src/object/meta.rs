@@ -4,23 +4,23 @@ use bindery_api::{
     binding::DeletionPolicy,
     markers::{self, CopyMarker, FIELD_MANAGER},
 };
-use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
-    jiff::Timestamp,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{self, MapAccess, Visitor},
 };
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::kind::Place;
+use super::{kind::Place, since};
+
+/// The top-level fields of an object, or any other JSON object.
+pub type Body = Map<String, Value>;
 
 /// Any object. A metadata-only reply has no more in its body than `apiVersion` and `kind`.
 #[derive(Clone, Debug, Default)]
 pub struct Object {
     pub metadata: Meta,
-    pub body: Map<String, Value>,
+    pub body: Body,
 }
 
 /// By hand, since `#[serde(flatten)]` builds every body twice.
@@ -152,8 +152,7 @@ impl Meta {
     }
 
     pub fn age(&self) -> Duration {
-        let age = self.creation_timestamp.as_ref().map(|created| Timestamp::now().duration_since(created.0));
-        age.map_or(Duration::MAX, |age| age.try_into().unwrap_or_default())
+        self.creation_timestamp.as_ref().map_or(Duration::MAX, |created| since(created.0))
     }
 
     pub fn copy_marker(&self) -> Option<CopyMarker> {
@@ -175,10 +174,9 @@ impl Meta {
 
     /// The fields that others have set, outside of status.
     pub fn foreign_fields(&self) -> impl Iterator<Item = &str> {
-        let theirs = self
-            .managed_fields
-            .iter()
-            .filter(|entry| entry.manager != FIELD_MANAGER && entry.subresource != "status");
+        let is_theirs =
+            |entry: &&ManagedFields| entry.manager != FIELD_MANAGER && entry.subresource != "status";
+        let theirs = self.managed_fields.iter().filter(is_theirs);
         theirs.filter_map(|entry| entry.fields_v1.as_deref().map(RawValue::get))
     }
 
@@ -230,7 +228,7 @@ impl Object {
     }
 
     /// The body, with the metadata that people write.
-    pub fn to_map(&self) -> Map<String, Value> {
+    pub fn to_map(&self) -> Body {
         let Meta { namespace, name, labels, annotations, .. } = &self.metadata;
         let mut map = self.body.clone();
         let metadata =

@@ -1,5 +1,7 @@
 use bindery_api::Reason;
 
+pub type Result<T, E = Problem> = std::result::Result<T, E>;
+
 /// What is wrong, in words that are fit for a status, an Event or a log.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}: {message}")]
@@ -37,6 +39,14 @@ impl Problem {
         Self::new(self.reason, format!("{}; {advice}", self.message))
     }
 }
+
+/// A [`Problem`] from the name of its reason and a format string.
+macro_rules! problem {
+    ($reason:ident, $($message:tt)+) => {
+        $crate::object::Problem::new(bindery_api::Reason::$reason, format!($($message)+))
+    };
+}
+pub(crate) use problem;
 
 /// Untrusted text on one line of about `limit` bytes at most.
 pub fn tidy(text: &str, limit: usize) -> String {

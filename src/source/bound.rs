@@ -18,9 +18,8 @@ use bindery_api::{
     binding::{BoundResource, SchemaPolicy},
     status::{Flow, InventoryEntry},
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 
-use self::offer::Offer;
+use self::{install::Installer, offer::Offer};
 pub use self::{rule::Duty, unrouted::Unrouted};
 use super::{
     Claims, Scope,
@@ -29,8 +28,8 @@ use super::{
 use crate::{
     cluster::discovery,
     decide::{Sources, StatusPlace, TypeId},
-    link::{Group, Pass, Prepared, Role, SyncedType, TypeProblem},
-    object::{Kind, Place, Problem},
+    link::{Group, Inventory, Pass, Prepared, Role, SyncedType, TypeProblem},
+    object::{Crd, Kind, Place, Problem, Result},
 };
 
 pub struct BoundSource {
@@ -39,6 +38,7 @@ pub struct BoundSource {
 }
 
 /// One resource, on its way to being synced.
+#[derive(Default)]
 struct Candidate {
     resource: BoundResource,
     selected: bool,
@@ -90,11 +90,8 @@ impl BoundSource {
             } else if !offer::may_be_bound(&name) {
                 offer::refuse(name, prepared);
             } else if let Err(problem) = self.bind(pass, candidate, prepared).await {
-                let of = if problem.reason == Reason::AccessDenied {
-                    TypeProblem::sync
-                } else {
-                    TypeProblem::schema
-                };
+                let denied = problem.reason == Reason::AccessDenied;
+                let of = if denied { TypeProblem::sync } else { TypeProblem::schema };
                 prepared.type_problems.push(of(name, problem));
             }
         }
@@ -134,30 +131,17 @@ impl BoundSource {
     }
 
     /// The resources to bind, and those in the inventory that have left the spec.
-    async fn candidates(
-        &self,
-        pass: &Pass,
-        prepared: &mut Prepared,
-    ) -> (Vec<Candidate>, Vec<InventoryEntry>) {
+    async fn candidates(&self, pass: &Pass, prepared: &mut Prepared) -> (Vec<Candidate>, Inventory) {
         let spec = &self.scope.resolved.spec;
         let inventory = pass.config.group.inventory_of(Flow::Bound);
         if self.scope.resolved.unbinding {
             return (Vec::new(), inventory);
         }
-        let candidate = |resource, selected| Candidate {
-            resource,
-            selected,
-            undecided: false,
-            recorded: None,
-            listed: None,
-        };
+        let candidate = |resource, selected| Candidate { resource, selected, ..Candidate::default() };
         let selected =
             |name: &str| candidate(BoundResource { name: name.into(), ..BoundResource::default() }, true);
-        let mut candidates: BTreeMap<_, _> = spec
-            .resources
-            .iter()
-            .map(|resource| (resource.name.clone(), candidate(resource.clone(), false)))
-            .collect();
+        let named = |resource: &BoundResource| (resource.name.clone(), candidate(resource.clone(), false));
+        let mut candidates: BTreeMap<_, _> = spec.resources.iter().map(named).collect();
         let mut undecided = false;
         if let Some(selector) = &spec.resource_selector {
             match offer::select(pass, selector, prepared).await {
@@ -188,18 +172,12 @@ impl BoundSource {
         (candidates.into_values().collect(), retired)
     }
 
-    async fn bind(
-        &self,
-        pass: &Pass,
-        mut candidate: Candidate,
-        prepared: &mut Prepared,
-    ) -> Result<(), Problem> {
+    async fn bind(&self, pass: &Pass, mut candidate: Candidate, prepared: &mut Prepared) -> Result<()> {
         let name = candidate.resource.name.clone();
         // An object may have gone during a gap in its watch, and no list would show that.
         self.scope.unrouted.retry(|key| key.type_id.resource == name);
         let offer = offer::ask(pass, &mut candidate, prepared).await;
-        let mut installed: Option<Crd> =
-            pass.config.home.get(&Kind::of::<Crd>(), &Place::global(&name)).await?;
+        let mut installed = pass.config.home.read::<Crd>(&Place::global(&name)).await?;
         let offered = if let Offer::Described(crd) = &offer { Some(&**crd) } else { None };
         if offered.or(installed.as_ref()).is_some_and(|crd| crd.spec.scope != "Namespaced")
             && !self.scope.resolved.privileged
@@ -209,8 +187,8 @@ impl BoundSource {
         let external = candidate.resource.schema == SchemaPolicy::External;
         let mut complaint = None;
         if let Some(offered) = offered.filter(|_| !external) {
-            complaint =
-                install::follow(pass, &self.scope, &candidate.resource, offered, &mut installed).await.err();
+            let installer = Installer { pass, scope: &self.scope, resource: &candidate.resource, offered };
+            complaint = installer.follow(&mut installed).await.err();
         }
         let usable = |crd: &Crd| external || candidate.recorded.is_some() || install::is_ours(crd);
         let Some(installed) = installed.filter(usable).filter(discovery::is_established) else {
@@ -222,9 +200,7 @@ impl BoundSource {
             return complaint.or_else(absent).map_or(Ok(()), Err);
         };
         let (fit, mismatch) = offer::fit(&candidate, &offer, &installed);
-        prepared
-            .type_problems
-            .extend(complaint.or(mismatch).map(|problem| TypeProblem::schema(&name, problem)));
+        prepared.type_problems.extend(complaint.or(mismatch).map(|why| TypeProblem::schema(&name, why)));
         let Some(version) = fit.version.clone() else { return Ok(()) };
         let kind = Kind::defined_by(&installed, &version);
         let admitted = self.scope.listable(pass, &kind, None, prepared).await;

@@ -1,16 +1,15 @@
 //! What to say when somebody else's object stands where a copy belongs.
 
-use bindery_api::{Reason, binding::ConflictPolicy};
+use bindery_api::binding::ConflictPolicy;
 
 use crate::{
     decide::{Ownership, Verdict},
     link::Config,
-    object::Problem,
+    object::problem,
 };
 
 pub fn conflict(what: &str, advice: &str) -> Verdict {
-    let message = format!("the object that stands where its copy belongs {what}; {advice}");
-    Verdict::Trouble(Problem::new(Reason::Conflict, message))
+    Verdict::Trouble(problem!(Conflict, "the object that stands where its copy belongs {what}; {advice}"))
 }
 
 /// For a Binding's copy on a provider. `None` if the object is to be adopted.

@@ -5,19 +5,20 @@ mod once;
 mod parse;
 mod prune;
 mod rule;
+mod wanted;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use bindery_api::{Reason, binding::HealthCheck, status::Flow};
+use bindery_api::{binding::HealthCheck, status::Flow};
 use tokio::time::Instant;
 
-use self::load::{ManifestSet, Supply};
+use self::load::{Manifest, ManifestSet, Supply};
 pub use self::{
     load::{Memory, Patience},
-    once::{Applied, Given, apply_once},
+    once::{Given, apply_once},
 };
 use super::{Neighbours, Scope, scope::ready_condition};
 use crate::{
@@ -27,7 +28,7 @@ use crate::{
     },
     decide::{Sources, TypeId},
     link::{Event, FEW_NAMESPACES, Pass, Prepared, ProviderEvent, Role, SyncedType, TypeProblem},
-    object::{Kind, Problem},
+    object::{Kind, Result, problem},
 };
 
 pub struct Manifests {
@@ -61,18 +62,10 @@ impl Manifests {
     }
 
     /// Adds a type for each kind in `set` that the provider serves.
-    async fn add_wanted(
-        &self,
-        pass: &Pass,
-        set: &ManifestSet,
-        prepared: &mut Prepared,
-    ) -> Result<(), Problem> {
+    async fn add_wanted(&self, pass: &Pass, set: &ManifestSet, prepared: &mut Prepared) -> Result<()> {
         let mut groups = BTreeMap::new();
         for manifest in set.all() {
-            groups
-                .entry((manifest.group.as_str(), manifest.version.as_str()))
-                .or_insert_with(Vec::new)
-                .push(manifest);
+            groups.entry((&*manifest.group, &*manifest.version)).or_insert_with(Vec::new).push(manifest);
         }
         let mut kinds: BTreeMap<_, (Served, BTreeSet<_>)> = BTreeMap::new();
         let mut unserved = BTreeSet::new();
@@ -88,24 +81,19 @@ impl Manifests {
             };
             for manifest in manifests {
                 if let Some(served) = served.iter().find(|served| served.kind.name == manifest.kind) {
-                    let (_, namespaces) = kinds
-                        .entry((group, &manifest.kind))
-                        .or_insert_with(|| (served.clone(), BTreeSet::new()));
-                    namespaces.insert(manifest.namespace.clone());
+                    let entry = kinds.entry((group, &manifest.kind));
+                    entry
+                        .or_insert_with(|| (served.clone(), BTreeSet::new()))
+                        .1
+                        .insert(manifest.namespace.clone());
                 } else if unserved.insert((group, version, &manifest.kind)) {
-                    let what = format!(
-                        "{}: {} in {}",
-                        manifest.origin,
-                        manifest.kind,
-                        [group, version].join("/").trim_start_matches('/')
-                    );
+                    let api_version = [group, version].join("/");
+                    let Manifest { origin, kind, .. } = manifest;
+                    let what = format!("{origin}: {kind} in {}", api_version.trim_start_matches('/'));
                     let problem = if set.defines(group, &manifest.kind) {
-                        Problem::new(Reason::Progressing, format!("{what} waits for its CRD"))
+                        problem!(Progressing, "{what} waits for its CRD")
                     } else {
-                        Problem::new(
-                            Reason::ResourceNotFound,
-                            format!("{what} is not served; correct it, or deliver its CRD too"),
-                        )
+                        problem!(ResourceNotFound, "{what} is not served; correct it, or deliver its CRD too")
                     };
                     prepared.type_problems.push(TypeProblem::sync("", problem));
                 }
@@ -115,18 +103,16 @@ impl Manifests {
             set.check_unique(&served.kind)?;
         }
         for (served, namespaces) in kinds.into_values() {
-            prepared.types.push(SyncedType {
-                has_status: served.has_status,
-                ..self.synced(pass, served.kind, namespaces)
-            });
+            let synced = self.synced(pass, served.kind, namespaces);
+            prepared.types.push(SyncedType { has_status: served.has_status, ..synced });
         }
         Ok(())
     }
 
-    async fn add_all(&self, pass: &Pass, prepared: &mut Prepared) -> Result<(), Problem> {
+    async fn add_all(&self, pass: &Pass, prepared: &mut Prepared) -> Result<()> {
         // In a namespace that is being deleted, the sources and the account's rights go before the Binding does.
         if !unbinds(pass) && !self.supply.is_empty() && pass.config.tears_down(&pass.config.owner.namespace) {
-            return Err(Problem::new(Reason::Progressing, "the Binding's namespace is being deleted"));
+            return Err(problem!(Progressing, "the Binding's namespace is being deleted"));
         }
         let Prepared { extent, earlier, types, .. } = prepared;
         let earlier = earlier.iter().filter(|synced| synced.id.flow == Flow::Manifest);
@@ -136,10 +122,8 @@ impl Manifests {
             types.extend(earlier.map(|synced| SyncedType::clone(synced)));
             return Ok(());
         }
-        let set = self
-            .load(pass, pass.began)
-            .await
-            .inspect_err(|_| _ = self.memory.seen.lock().remove(&pass.provider_id))?;
+        let set = self.load(pass, pass.began).await;
+        let set = set.inspect_err(|_| _ = self.memory.seen.lock().remove(&pass.provider_id))?;
         self.memory.see(&pass.provider_id, set.digest);
         self.add_wanted(pass, &set, prepared).await?;
         let jobs = set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name));
@@ -148,16 +132,15 @@ impl Manifests {
             // A kind that is wanted and has no type could not be looked up. Its copies are left alone.
             if set.of_kind(&entry.group, &entry.kind).next().is_none() {
                 let kind = still_served(&pass.provider, Kind::from(&entry)).await;
-                prepared
-                    .types
-                    .push(SyncedType { retiring: true, ..self.synced(pass, kind, BTreeSet::new()) });
+                let synced = self.synced(pass, kind, BTreeSet::new());
+                prepared.types.push(SyncedType { retiring: true, ..synced });
             }
         }
         Ok(())
     }
 
     /// The manifests as they were at `since` or later.
-    async fn load(&self, pass: &Pass, since: Instant) -> Result<Arc<ManifestSet>, Problem> {
+    async fn load(&self, pass: &Pass, since: Instant) -> Result<Arc<ManifestSet>> {
         match &self.supply {
             _ if unbinds(pass) => Ok(Arc::default()),
             Supply::Given(set) => Ok(set.clone()),

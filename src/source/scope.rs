@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use bindery_api::{Binding, BindingSpec, Reason, binding::HealthCheck};
+use bindery_api::{Binding, BindingSpec, binding::HealthCheck};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
@@ -10,9 +10,9 @@ use tokio::time::Instant;
 
 use super::{Claims, Unrouted};
 use crate::{
-    cluster::ListQuery,
+    cluster::{Error, ListQuery},
     link::{BindingState, Extent, Pass, Prepared, SyncedType, TypeProblem},
-    object::{Kind, Meta, Problem},
+    object::{Kind, Meta, Problem, Result, problem},
 };
 
 /// A Binding's spec, with what its selectors match and who else is there.
@@ -37,12 +37,8 @@ impl ResolvedSpec {
         let rest = |spec: &Self| {
             let rivals =
                 spec.rivals.iter().map(|rival| Rival { namespaces: BTreeSet::new(), ..rival.clone() });
-            Self {
-                covered: BTreeSet::new(),
-                closing: BTreeSet::new(),
-                rivals: rivals.collect(),
-                ..spec.clone()
-            }
+            let (covered, closing) = Default::default();
+            Self { covered, closing, rivals: rivals.collect(), ..spec.clone() }
         };
         let mut namespaces = &(&self.covered ^ &earlier.covered) | &(&self.closing ^ &earlier.closing);
         for (rival, before) in self.rivals.iter().zip(&earlier.rivals) {
@@ -89,7 +85,7 @@ pub struct Scope {
 }
 
 /// Finds what would keep a spec from being put into effect.
-pub fn validate(spec: &BindingSpec) -> Result<(), Problem> {
+pub fn validate(spec: &BindingSpec) -> Result<()> {
     for (field, labels) in [
         ("providerSelector", &spec.provider_selector),
         ("namespaceSelector", &spec.namespace_selector),
@@ -101,12 +97,12 @@ pub fn validate(spec: &BindingSpec) -> Result<(), Problem> {
 }
 
 /// Reads a selector of the spec.
-pub fn selector(field: &str, selector: &LabelSelector) -> Result<Selector, Problem> {
+pub fn selector(field: &str, selector: &LabelSelector) -> Result<Selector> {
     Selector::try_from(selector.clone()).map_err(|error| {
-        let message = format!(
+        problem!(
+            InvalidSelector,
             "{field}: {error}; the operators are In and NotIn, with values, and Exists and DoesNotExist"
-        );
-        Problem::new(Reason::InvalidSelector, message)
+        )
     })
 }
 
@@ -115,8 +111,7 @@ pub fn ready_condition(checks: &[HealthCheck], kind: &Kind) -> Option<String> {
 }
 
 pub(super) fn access_denied(what: &str) -> Problem {
-    let message = format!("{what} needs serviceAccountName, or a Binding in the controller's namespace");
-    Problem::new(Reason::AccessDenied, message)
+    problem!(AccessDenied, "{what} needs serviceAccountName, or a Binding in the controller's namespace")
 }
 
 impl Scope {
@@ -132,16 +127,10 @@ impl Scope {
         let covered = self.resolved.covered.clone();
         let account = &pass.config.account;
         let refusal = async |namespace: &str| {
-            account
-                .peek(&ListQuery::new(kind, namespace))
-                .await
-                .err()
-                .filter(crate::cluster::Error::is_forbidden)
+            account.peek(&ListQuery::new(kind, namespace)).await.err().filter(Error::is_forbidden)
         };
-        if self.resolved.account.is_none()
-            || self.resolved.spec.namespace_selector.is_none()
-            || !kind.namespaced
-        {
+        let is_limited = self.resolved.account.is_some() && self.resolved.spec.namespace_selector.is_some();
+        if !is_limited || !kind.namespaced {
             return covered;
         }
         let asked = known.map_or_else(|| covered.clone(), |_| &covered & &prepared.extent.namespaces);

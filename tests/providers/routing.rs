@@ -6,7 +6,7 @@ use super::{
     CLUSTER_ID, PLACED_ON, assert_copies, bind_both, connect_both, create_for, listing, offer_both,
     wait_providers,
 };
-use crate::harness::{Action, Crd, PROBLEM, World, assert_mentions, create, sized};
+use crate::harness::{Action, Crd, PROBLEM, Request, World, assert_mentions, create, sized};
 
 #[test]
 fn an_object_goes_to_the_provider_that_it_names_and_else_to_the_default() {
@@ -107,4 +107,41 @@ fn a_provider_that_hangs_delays_no_other_and_keeps_its_objects() {
     proxy.heal();
     binding.wait_synced(2);
     assert_copies(&w, &["waiting"], &["newcomer"]);
+}
+
+#[test]
+fn a_binding_is_not_ready_until_its_objects_could_be_listed_for_routing() {
+    let w = World::idle();
+    let proxy = w.start_behind_proxy(&[]);
+    let binding = bind_both(&w, json!({"interval": "1h", "defaultProvider": "east"}));
+    binding.wait_ready();
+
+    // Links list whole objects. Only the list that finds the objects of no link asks for metadata.
+    proxy.set_rule(|request| {
+        let of_metadata = request.header("accept").contains("PartialObjectMetadataList");
+        Action::status(500).when(request.lists("widgets") && of_metadata)
+    });
+    binding.patch(json!({"spec": {"defaultProvider": "west"}}));
+    binding.wait_message("Ready", "Unreachable", &["list", "widgets"]);
+
+    proxy.heal();
+    binding.wait_ready();
+}
+
+#[test]
+fn a_report_about_an_object_of_no_provider_is_written_again_after_it_failed() {
+    let w = World::idle();
+    let proxy = w.start_behind_proxy(&[]);
+    let binding = bind_both(&w, json!({"interval": "1h"}));
+    binding.wait_ready();
+
+    let about_it = |request: &Request| request.is_write() && request.path.ends_with("/widgets/astray");
+    proxy.set_rule(move |request| Action::status(500).when(about_it(request)));
+    let astray = create_for(&w, "astray", "north");
+    proxy.wait_requests(2, about_it);
+    proxy.heal();
+    astray.wait_event("UnknownProvider");
+
+    astray.delete();
+    binding.wait_ready();
 }

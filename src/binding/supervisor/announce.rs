@@ -7,7 +7,7 @@ use super::Supervisor;
 use crate::{
     binding::{conditions::Finding, registry::place_of},
     link::Unbound,
-    object::Problem,
+    object::{Problem, problem},
 };
 
 fn is_trouble(reason: &str) -> bool {
@@ -28,9 +28,7 @@ impl Supervisor {
             let newsworthy = match part {
                 ConditionType::Ready => new_reason && (warning || recovered),
                 ConditionType::Stalled => new_reason && finding.why.reason == Reason::RemovalBlocked,
-                ConditionType::ClaimsClash => {
-                    earlier.is_none_or(|earlier| earlier.message != finding.why.message)
-                }
+                ConditionType::ClaimsClash => earlier.is_none_or(|it| it.message != finding.why.message),
                 ConditionType::Strays => new_reason,
                 _ => false,
             };
@@ -54,8 +52,7 @@ impl Supervisor {
 
     pub(super) async fn announce_unbound(&self, Unbound { released, deleted, secrets }: Unbound) {
         let place = place_of(&self.binding);
-        let mut news =
-            Problem::new(Reason::Unbound, format!("copies unbound: {released} released, {deleted} deleted"));
+        let mut news = problem!(Unbound, "copies unbound: {released} released, {deleted} deleted");
         if released > 0 {
             let command = format!("bindery prune --released {} -n {}", place.name, place.namespace);
             let command =

@@ -2,8 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bindery_api::{Binding, BindingStatus, ConditionType, Reason, markers::UNBIND_FINALIZER};
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use bindery_api::{Binding, BindingStatus, ConditionType, markers::UNBIND_FINALIZER, status::ObjectCounts};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
@@ -17,8 +16,7 @@ use crate::{
     },
     cluster::Error,
     link::Unbound,
-    object::{Kind, Meta, Problem},
-    telemetry::Reading,
+    object::{Kind, Meta, Problem, Result, now, problem, since},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -43,17 +41,17 @@ impl Supervisor {
         let reports = Reports {
             links: links.unwrap_or_default(),
             routing: router.is_some_and(|(router, _)| !router.is_settled()),
+            unlisted: router.and_then(|(router, _)| router.failure.lock().clone()),
             unrouted: router.map(|_| self.lasting.unrouted.counts()).unwrap_or_default(),
         };
-        let suspended = self.binding.spec.suspend && !self.is_deleting();
+        let suspended = self.binding.spec.suspend && !self.binding.is_deleting();
         let halted = setup.is_some_and(|setup| setup.links.is_paused());
         let answered = suspended || halted || reports.have_answered();
         let mut status = self.status().clone();
         if setup.is_some() {
-            status::remember(&mut status, &self.binding.spec, &reports, group.inventory());
-            status.orphaned_on.clone_from(&group.record.borrow().orphaned_on);
+            status::remember(&mut status, &self.binding.spec, &reports, &group);
         }
-        status.consumer_id = Some(self.context.consumer.clone());
+        status.consumer_id = Some(self.shared.context.consumer.clone());
         self.resuming &= !answered || suspended;
         let findings =
             if self.resuming { Vec::new() } else { self.assess(&mut status, &reports, suspended, halted) };
@@ -78,7 +76,7 @@ impl Supervisor {
         let mut unbound = Unbound::default();
         group.record.send_modify(|record| {
             record.stored = ticket;
-            if answered && status.pending_since.is_none() && !self.is_deleting() {
+            if answered && status.pending_since.is_none() && !self.binding.is_deleting() {
                 unbound = std::mem::take(&mut record.unbound);
             }
         });
@@ -94,24 +92,17 @@ impl Supervisor {
     /// Keeps the time since which a removal has been waiting. Returns what holds it up, once that is overdue.
     fn time_removal(&mut self, status: &mut BindingStatus, reports: &Reports) -> Option<Problem> {
         let Some(blocker) =
-            conditions::removal_blocker(reports, &place_of(&self.binding), self.is_deleting())
+            conditions::removal_blocker(reports, &place_of(&self.binding), self.binding.is_deleting())
         else {
             status.pending_since.take_if(|_| reports.have_answered());
             return None;
         };
-        let now = Timestamp::now();
-        // In whole seconds, as it is stored.
-        let since =
-            status.pending_since.get_or_insert(Time(Timestamp::from_second(now.as_second()).unwrap_or(now)));
-        let waited = now.duration_since(since.0).try_into().unwrap_or_default();
+        let waited = since(status.pending_since.get_or_insert_with(now).0);
         if waited < LONGEST_WAIT {
             self.wake_at(Instant::now() + LONGEST_WAIT.saturating_sub(waited));
             return None;
         }
-        Some(Problem::new(
-            Reason::RemovalBlocked,
-            format!("blocked for more than 5 minutes: {}", blocker.message),
-        ))
+        Some(problem!(RemovalBlocked, "blocked for more than 5 minutes: {}", blocker.message))
     }
 
     fn assess(
@@ -134,7 +125,7 @@ impl Supervisor {
             overdue,
             wait: self.binding.spec.wait,
             suspended,
-            deleting: self.is_deleting(),
+            deleting: self.binding.is_deleting(),
             fault: self.fault.as_ref(),
             clashes: &self.clashes(&status.clashes),
         };
@@ -161,15 +152,15 @@ impl Supervisor {
 
     async fn write_status(&mut self, status: &BindingStatus) -> Result<(), Error> {
         let meta = Meta::from(&self.binding.metadata);
-        let stored = self.context.home.replace_status(&Kind::of::<Binding>(), &meta, status).await?;
+        let stored = self.shared.context.home.replace_status(&Kind::of::<Binding>(), &meta, status).await?;
         self.adopt_reply(stored);
         Ok(())
     }
 
-    pub(super) async fn set_finalizer(&mut self, present: bool) -> Result<(), Problem> {
+    pub(super) async fn set_finalizer(&mut self, present: bool) -> Result<()> {
         let (kind, meta) = (Kind::of::<Binding>(), Meta::from(&self.binding.metadata));
         let mut stored: Binding =
-            self.context.home.set_finalizer(&kind, &meta, UNBIND_FINALIZER, present).await?;
+            self.shared.context.home.set_finalizer(&kind, &meta, UNBIND_FINALIZER, present).await?;
         // When the last finalizer goes, the reply still shows it.
         stored.finalizers_mut().retain(|finalizer| present || finalizer != UNBIND_FINALIZER);
         self.adopt_reply(stored);
@@ -179,27 +170,23 @@ impl Supervisor {
     /// A reply can carry somebody's edit, which the next step must act on.
     fn adopt_reply(&mut self, mut stored: Binding) {
         stored.metadata.managed_fields = None;
-        if stored.metadata.generation != self.binding.metadata.generation
-            || stored.annotations() != self.binding.annotations()
-        {
+        let edited = stored.metadata.generation != self.binding.metadata.generation;
+        if edited || stored.annotations() != self.binding.annotations() {
             self.wake_at(Instant::now());
         }
         self.adopt(Arc::new(stored));
     }
 
     fn measure(&mut self, status: &BindingStatus, reports: &Reports) {
-        let objects = status.objects.unwrap_or_default();
-        let providers = reports.links.iter().map(|report| &report.provider);
-        self.gauges.set(&Reading {
-            ready: status.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True"),
-            queue_depth: reports.links.iter().map(|report| report.counts.queue_depth).sum(),
-            objects: [
-                ("healthy", objects.healthy),
-                ("unhealthy", objects.synced - objects.healthy),
-                ("failing", objects.total - objects.synced),
-                ("stray", reports.links.iter().map(|report| report.counts.strays).sum()),
-            ],
-            providers: providers.map(|state| (state.name.as_str(), state.is_connected())).collect(),
-        });
+        let ObjectCounts { total, synced, healthy } = status.objects.unwrap_or_default();
+        let (unhealthy, failing, strays) =
+            (synced - healthy, total - synced, reports.sum(|counts| counts.strays));
+        let objects =
+            [("healthy", healthy), ("unhealthy", unhealthy), ("failing", failing), ("stray", strays)];
+        let providers =
+            reports.links.iter().map(|report| (&*report.provider.name, report.provider.is_connected()));
+        let ready = status.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True");
+        let queued = reports.links.iter().map(|report| report.counts.queue_depth).sum();
+        self.gauges.set(ready, queued, &objects, &providers.collect::<Vec<_>>());
     }
 }

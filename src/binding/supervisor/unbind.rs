@@ -6,14 +6,13 @@ use bindery_api::{
     binding::DeletionPolicy,
     status::{Flow, InventoryEntry},
 };
-use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Supervisor;
 use crate::{
     binding::{heartbeat, inventory, providers},
     link::{Config, Report},
-    object::Problem,
+    object::{Result, since},
 };
 
 /// Objects that are deleted within 5 s of their Binding count as deleted. Timestamps lose up to a second.
@@ -24,7 +23,7 @@ impl Supervisor {
     pub(super) fn unbinds_now(&mut self) -> bool {
         let Some(deleted) = &self.binding.metadata.deletion_timestamp else { return false };
         let binds = self.status().inventory.iter().any(|entry| entry.flow == Flow::Bound);
-        let waited = Timestamp::now().duration_since(deleted.0).try_into().unwrap_or_default();
+        let waited = since(deleted.0);
         let begun = self.setup.as_ref().is_some_and(|setup| setup.resolved.unbinding);
         if begun || !binds || self.binding.spec.deletion_policy == DeletionPolicy::Orphan || waited >= GRACE {
             return true;
@@ -33,7 +32,7 @@ impl Supervisor {
         false
     }
 
-    pub(super) async fn wind_down(&mut self) -> Result<(), Problem> {
+    pub(super) async fn wind_down(&mut self) -> Result<()> {
         let Some(setup) = &self.setup else { return Ok(()) };
         if setup.resolved.unbinding || !self.binding.spec.suspend {
             providers::retire(&setup.links, self.binding.spec.deletion_policy, &setup.providers).await;
@@ -45,7 +44,7 @@ impl Supervisor {
         }
     }
 
-    async fn finish_unbinding(&mut self, config: &Config, reports: &[Report]) -> Result<(), Problem> {
+    async fn finish_unbinding(&mut self, config: &Config, reports: &[Report]) -> Result<()> {
         let (policy, inventory) = (self.binding.spec.deletion_policy, config.group.inventory());
         let done = |report: &Report| {
             // Nothing was ever written to a provider that has no ID.
@@ -72,7 +71,7 @@ impl Supervisor {
         Ok(())
     }
 
-    async fn shrink_inventory(&self) -> Result<(), Problem> {
+    async fn shrink_inventory(&self) -> Result<()> {
         let (group, before) = (&self.lasting.group, self.lasting.group.inventory());
         let Some(needed) = inventory::needed(group, &self.binding.spec).filter(|needed| *needed != before)
         else {
@@ -85,9 +84,9 @@ impl Supervisor {
         Ok(())
     }
 
-    async fn tear_down(&self, entry: &InventoryEntry) -> Result<(), Problem> {
-        let released = self.context.tear_down(&self.binding, entry).await?;
-        self.lasting.group.record.send_modify(|record| record.unbound.released += released);
-        Ok(())
+    async fn tear_down(&self, entry: &InventoryEntry) -> Result<()> {
+        let Some(config) = self.setup.as_ref().map(|setup| setup.links.config()) else { return Ok(()) };
+        self.shared.context.unmark(&config, entry).await?;
+        self.shared.context.tear_down(&config, entry).await
     }
 }

@@ -1,13 +1,13 @@
 //! Asking an API server which rules someone lacks. Its answer covers every authorizer, not only RBAC.
 
-use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{SelfSubjectAccessReview, SubjectAccessReview};
 use serde_json::{Value, json};
 
-use super::{Outcome, Report};
+use super::Report;
 use crate::{
     cli::rights::Rule,
     cluster::{Error, Session},
@@ -32,13 +32,9 @@ impl<'a> Subject<'a> {
     pub async fn check(&self, rules: Vec<Rule>, report: &mut Report) -> Result<()> {
         let title = &self.title;
         match self.missing(rules).await {
-            Err(error) => report.add(Outcome::Warning, format!("{title}: rights not checked: {error}")),
-            Ok(missing) if missing.is_empty() => {
-                report.add(Outcome::Passed, format!("{title}: no right is missing"))
-            }
-            Ok(missing) => missing
-                .iter()
-                .try_for_each(|rule| report.add(Outcome::Failed, format!("{title}: grant {rule}"))),
+            Err(error) => report.warn(format!("{title}: rights not checked: {error}")),
+            Ok(missing) if missing.is_empty() => report.pass(format!("{title}: no right is missing")),
+            Ok(missing) => missing.iter().try_for_each(|rule| report.fail(format!("{title}: grant {rule}"))),
         }
     }
 
@@ -47,13 +43,11 @@ impl<'a> Subject<'a> {
         // What is allowed everywhere need not be asked again for each of a thousand namespaces.
         let mut asked = BTreeMap::<Rule, Vec<&'static str>>::new();
         for rule in rules.into_iter().collect::<BTreeSet<_>>() {
-            let verbs = match asked.entry(rule.within("")) {
-                Entry::Occupied(known) => known.get().clone(),
-                Entry::Vacant(unknown) => {
-                    let lacking = self.lacking(unknown.key()).await?;
-                    unknown.insert(lacking).clone()
-                }
-            };
+            let everywhere = rule.within("");
+            if !asked.contains_key(&everywhere) {
+                asked.insert(everywhere.clone(), self.lacking(&everywhere).await?);
+            }
+            let verbs = asked.get(&everywhere).cloned().unwrap_or_default();
             let mut rest = Rule { verbs, ..rule };
             if !rest.namespace.is_empty() {
                 rest.verbs = self.lacking(&rest).await?;

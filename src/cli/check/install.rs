@@ -4,10 +4,11 @@ use anyhow::Result;
 use bindery_api::{Binding, FleetMembership, FleetSync};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::ServiceAccount};
 
-use super::{Outcome, Report, access::Subject};
+use super::{Report, access::Subject};
 use crate::{
-    cli::{installation, lease, program, rights},
+    cli::{installation, program, rights},
     cluster::{Session, discovery},
+    controller::{holder, is_live},
     object::{Kind, Place},
 };
 
@@ -27,12 +28,9 @@ pub async fn check_crds(session: &Session, report: &mut Report) -> Result<bool> 
     let wanted = [binding.clone(), Kind::of::<FleetSync>(), Kind::of::<FleetMembership>()];
     let missing: Vec<_> = wanted.iter().filter(|kind| !is_served(kind)).map(Kind::resource).collect();
     if missing.is_empty() {
-        report.add(Outcome::Passed, "the CRDs are served")?;
+        report.pass("the CRDs are served")?;
     } else {
-        report.add(
-            Outcome::Failed,
-            format!("not served: {}; run `{} install`", missing.join(", "), program()),
-        )?;
+        report.fail(format!("not served: {}; run `{} install`", missing.join(", "), program()))?;
     }
     Ok(is_served(&binding))
 }
@@ -41,41 +39,27 @@ pub async fn check_controller(session: &Session, namespace: &str, report: &mut R
     let deployments = match installation::deployments(session, namespace).await {
         Ok(deployments) => deployments,
         Err(error) => {
-            report.add(Outcome::Warning, format!("the controller is not checked: {error}"))?;
+            report.warn(format!("the controller is not checked: {error}"))?;
             return Ok(Controller::default());
         }
     };
     check_running(session, namespace, &deployments, report).await?;
 
     let pod = deployments.first().and_then(|deployment| deployment.spec.as_ref()?.template.spec.as_ref());
-    let arguments: Vec<&str> = pod
-        .iter()
-        .flat_map(|pod| &pod.containers)
-        .flat_map(|one| one.args.iter().flatten())
-        .map(String::as_str)
-        .collect();
+    let containers = pod.iter().flat_map(|pod| &pod.containers);
+    let arguments: Vec<_> =
+        containers.flat_map(|one| one.args.iter().flatten()).map(String::as_str).collect();
     let name = pod.map_or(installation::NAME, |pod| pod.service_account_name.as_deref().unwrap_or("default"));
     let account = Place::new(namespace, name);
     let absent = matches!(session.get_meta(&Kind::of::<ServiceAccount>(), &account).await, Ok(None));
-    let account = match (absent, pod) {
-        (true, None) => None,
-        (true, Some(_)) => {
-            report.add(
-                Outcome::Failed,
-                format!("ServiceAccount {account} is missing; run `{} install`", program()),
-            )?;
-            None
-        }
-        (false, _) => {
-            let elects_in = arguments.contains(&"--leader-elect").then_some(namespace);
-            Subject::account(session, &account).check(rights::of_controller(elects_in), report).await?;
-            Some(account)
-        }
-    };
-    Ok(Controller {
-        account,
-        default_account: flag(&arguments, "--default-service-account").map(str::to_owned),
-    })
+    if !absent {
+        let elects_in = arguments.contains(&"--leader-elect").then_some(namespace);
+        Subject::account(session, &account).check(rights::of_controller(elects_in), report).await?;
+    } else if pod.is_some() {
+        report.fail(format!("ServiceAccount {account} is missing; run `{} install`", program()))?;
+    }
+    let default_account = flag(&arguments, "--default-service-account").map(str::to_owned);
+    Ok(Controller { account: (!absent).then_some(account), default_account })
 }
 
 async fn check_running(
@@ -87,25 +71,23 @@ async fn check_running(
     for deployment in deployments {
         let name = deployment.metadata.name.as_deref().unwrap_or_default();
         if installation::is_available(deployment) {
-            report.add(Outcome::Passed, format!("Deployment {namespace}/{name} is available"))?;
+            report.pass(format!("Deployment {namespace}/{name} is available"))?;
         } else {
             let advice = format!("`kubectl describe pods -n {namespace}` says why");
-            report
-                .add(Outcome::Failed, format!("Deployment {namespace}/{name} is not available; {advice}"))?;
+            report.fail(format!("Deployment {namespace}/{name} is not available; {advice}"))?;
         }
     }
     let mut leases = installation::leases(session, namespace).await.unwrap_or_default();
-    leases.retain(lease::is_live);
-    for holder in leases.iter().filter_map(lease::holder) {
-        report.add(Outcome::Passed, format!("the controller {holder} is leading"))?;
+    leases.retain(is_live);
+    for holder in leases.iter().filter_map(holder) {
+        report.pass(format!("the controller {holder} is leading"))?;
     }
     if deployments.is_empty() && leases.is_empty() {
         let advice = format!(
             "unless it runs outside the cluster, pass --controller-namespace or run `{} install`",
             program()
         );
-        report
-            .add(Outcome::Warning, format!("no controller was found in namespace {namespace}; {advice}"))?;
+        report.warn(format!("no controller was found in namespace {namespace}; {advice}"))?;
     }
     Ok(())
 }

@@ -1,13 +1,11 @@
 //! Hides the values of a confidential object, and still shows which of them change.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
+
+use crate::object::Body;
 
 /// `this` with stars for values. Those that differ from `other` are marked with `side`.
-pub fn object(
-    this: &Map<String, Value>,
-    other: Option<&Map<String, Value>>,
-    side: &str,
-) -> Map<String, Value> {
+pub fn object(this: &Body, other: Option<&Body>, side: &str) -> Body {
     let mut masked = fields(this, other, side);
     for key in ["apiVersion", "kind"] {
         masked.extend(this.get(key).map(|value| (key.to_owned(), value.clone())));
@@ -21,7 +19,7 @@ pub fn object(
     masked
 }
 
-fn fields(this: &Map<String, Value>, other: Option<&Map<String, Value>>, side: &str) -> Map<String, Value> {
+fn fields(this: &Body, other: Option<&Body>, side: &str) -> Body {
     let counterpart = |key: &str| other.and_then(|other| other.get(key));
     this.iter().map(|(key, field)| (key.clone(), value(field, counterpart(key), side))).collect()
 }

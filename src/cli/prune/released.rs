@@ -18,7 +18,7 @@ use crate::{
     },
     cluster::{Connection, Connector, Session, cluster_id, discovery::Served},
     decide::removal::{Case, Cause, Evidence, Removal, decide},
-    link::{Effect, PlannedWrite, lacks_cluster},
+    link::lacks_cluster,
     object::{Holds, Meta, Place},
 };
 
@@ -51,7 +51,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     let (place, named) = (cluster.place(&args.name), !args.objects.is_empty());
     let (mut copies, complete) = Box::pin(find(args, cluster)).await?;
     args.choose(&mut copies, "released copies", |copy, name| {
-        is_called(&copy.served.kind, &copy.served.short_names, &copy.meta.place(), name)
+        is_called(&copy.served.kind, &copy.served.aliases, &copy.meta.place(), name)
     })?;
     let (mut victims, skipped): (Vec<_>, Vec<_>) =
         copies.into_iter().partition(|copy| copy.removal(&copy.meta, named, None) == Removal::Verify);
@@ -66,14 +66,12 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     warn_of_use(cluster, &victims).await;
 
     let amount = |number| output::count(number, "released copy", "released copies");
+    let question = format!("Delete {}, and the data in them, for good?", amount(victims.len()));
     if victims.is_empty() {
         if complete {
             output::done(format!("found nothing to delete that was released under the name {place}"));
         }
-    } else if args
-        .consent
-        .given(&format!("Delete {}, and the data in them, for good?", amount(victims.len())))?
-    {
+    } else if args.consent.given(&question)? {
         // Custom resources go before the operators and Secrets that their deletion may need.
         victims.sort_by_key(|copy| {
             let kind = &copy.served.kind;
@@ -81,9 +79,8 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
         });
         let mut deleted = 0;
         for copy in &victims {
-            deleted += usize::from(
-                copy.delete(named).await.with_context(|| format!("deleted {}", amount(deleted)))?,
-            );
+            let done = copy.delete(named).await.with_context(|| format!("deleted {}", amount(deleted)))?;
+            deleted += usize::from(done);
         }
         output::done(format!("deleted {}", amount(deleted)));
     }
@@ -95,10 +92,8 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
 async fn warn_of_use(cluster: &Cluster, victims: &[Found]) {
     for copy in victims.iter().filter(|copy| copy.served.kind.holds() == Holds::OtherObjects) {
         let Found { served, meta, .. } = copy;
-        output::warn(format!(
-            "all that {} {} holds goes with it, whoever owns that",
-            served.kind.name, meta.name
-        ));
+        let object = format!("{} {}", served.kind.name, meta.name);
+        output::warn(format!("all that {object} holds goes with it, whoever owns that"));
     }
     for copy in victims {
         let marker = copy.meta.copy_marker().filter(|marker| !marker.manifest && marker.provider.is_none());
@@ -125,39 +120,29 @@ async fn find(args: &Args, cluster: &Cluster) -> Result<(Vec<Found>, bool)> {
         None => cluster_id(&cluster.session).await?,
     };
     let owner = Owner { consumer, namespace: cluster.namespace.clone(), name: args.name.clone() };
-    let (mut near, mut far) = (BTreeSet::from([cluster.namespace.clone()]), BTreeSet::new());
-    near.extend(
-        binding
-            .iter()
-            .flat_map(|binding| &binding.status)
-            .flat_map(|status| &status.inventory)
-            .flat_map(|entry| entry.namespaces.clone()),
-    );
-    far.extend(binding.iter().flat_map(|binding| {
-        near.iter().map(|name| binding.spec.mapping.map_namespace(&owner.consumer, name))
-    }));
-    far.extend(near.iter().chain(&args.choice.provider_namespace).cloned());
+    let mut near = BTreeSet::from([cluster.namespace.clone()]);
+    near.extend(binding.iter().flat_map(Binding::inventory).flat_map(|entry| entry.namespaces.clone()));
+    let mut far: BTreeSet<_> = near.iter().chain(&args.choice.provider_namespace).cloned().collect();
+    if let Some(Binding { spec, .. }) = &binding {
+        far.extend(near.iter().map(|name| spec.mapping.map_namespace(&owner.consumer, name)));
+    }
 
     let released = format!("{}={},!{}", markers::RELEASED_BY, owner.label(), markers::OWNER);
     let (mut copies, mut complete, mut ids) = (Vec::new(), true, Vec::new());
-    let mut keep =
-        |provider: &str, session: &Session, search: Search, wanted: &dyn Fn(&Option<String>) -> bool| {
-            search.errors.iter().for_each(output::warn);
-            let is_copy = |(served, meta): &(Served, Meta)| {
-                // An operator hands labels and annotations down to its children.
-                meta.copy_marker().is_some_and(|marker| {
-                    marker.copy == served.kind.address(&meta.place()) && wanted(&marker.provider)
-                })
-            };
-            let found = search.found.into_iter().filter(is_copy).filter(|(_, meta)| !meta.deleting());
-            copies.extend(found.map(|(served, meta)| Found {
-                provider: provider.to_owned(),
-                session: session.clone(),
-                served,
-                meta,
-            }));
-            search.errors.is_empty()
-        };
+    let mut keep = |provider: &str,
+                    session: &Session,
+                    search: Search,
+                    wanted: &dyn Fn(Option<String>) -> bool| {
+        search.errors.iter().for_each(output::warn);
+        for (served, meta) in search.found {
+            // An operator hands labels and annotations down to its children.
+            let marker = meta.copy_marker().filter(|it| it.copy == served.kind.address(&meta.place()));
+            if marker.is_some_and(|marker| wanted(marker.provider)) && !meta.deleting() {
+                copies.push(Found { provider: provider.to_owned(), session: session.clone(), served, meta });
+            }
+        }
+        search.errors.is_empty()
+    };
     for (name, Connection { session, identity }) in
         connect(args, cluster, binding.as_ref(), &mut complete).await?
     {
@@ -166,9 +151,8 @@ async fn find(args: &Args, cluster: &Cluster) -> Result<(Vec<Found>, bool)> {
         if binding.as_ref().is_none_or(|binding| lacks_cluster(binding, &identity.id)) {
             labels.push(format!("{}={}", markers::OWNER, owner.label()));
         }
-        let search = Search::run(&session, &labels, &far, |_| true)
-            .await
-            .with_context(|| format!("provider {name}"))?;
+        let search =
+            Search::run(&session, &labels, &far, |_| true).await.context(format!("provider {name}"))?;
         let looked = far.iter().cloned().collect::<Vec<_>>().join(", ");
         ensure!(
             search.listed,
@@ -179,14 +163,14 @@ async fn find(args: &Args, cluster: &Cluster) -> Result<(Vec<Found>, bool)> {
                 "On {name}, only {looked} could be searched. --provider-namespace adds others."
             ));
         }
-        complete &= keep(&name, &session, search, &Option::is_none);
+        complete &= keep(&name, &session, search, &|origin| origin.is_none());
         ids.push(identity.id);
     }
     let is_claimable = |served: &Served| served.kind.is("", "Secret") || served.kind.is("", "ConfigMap");
     let imports = Search::run(&cluster.session, &[released], &near, is_claimable).await?;
     let every_provider = args.choice.kubeconfig_secret.is_empty();
     complete &= keep("", &cluster.session, imports, &|origin| {
-        origin.as_ref().is_some_and(|id| every_provider || ids.contains(id))
+        origin.is_some_and(|id| every_provider || ids.contains(&id))
     });
     Ok((copies, complete))
 }
@@ -198,12 +182,7 @@ async fn connect(
     binding: Option<&Binding>,
     complete: &mut bool,
 ) -> Result<Vec<(String, Connection)>> {
-    let connector = Connector {
-        home: cluster.session.clone(),
-        namespace: cluster.namespace.clone(),
-        allowances: args.trust.allowances(),
-        timeout: Session::DEFAULT_TIMEOUT,
-    };
+    let connector = Connector::new(cluster.session.clone(), &cluster.namespace, args.trust.allowances());
     let mut attempts = Vec::new();
     for name in &args.choice.kubeconfig_secret {
         let secret = KubeconfigSecretRef { name: name.clone(), ..KubeconfigSecretRef::default() };
@@ -235,30 +214,17 @@ async fn connect(
 
 impl Found {
     fn entry(&self) -> Entry {
-        let write = PlannedWrite::local(Effect::Delete, self.served.kind.clone(), self.meta.place());
-        Entry::of(&PlannedWrite {
-            provider: self.provider.clone(),
-            in_consumer: self.provider.is_empty(),
-            ..write
-        })
+        let (provider, Place { namespace, name }) = (self.provider.clone(), self.meta.place());
+        let side = if provider.is_empty() { "consumer" } else { "provider" };
+        Entry { action: "delete", provider, side, resource: self.served.kind.resource(), namespace, name }
     }
 
     fn removal(&self, state: &Meta, named: bool, evidence: Option<&Evidence>) -> Removal {
         // Nothing says why a copy that still has its owner's label was left behind.
-        let orphaned = state
-            .annotation(markers::ORPHANED)
-            .or(state.label(markers::OWNER))
-            .map(|_| DeletionPolicy::Orphan);
-        let case = Case {
-            cause: Cause::Requested { named },
-            policy: DeletionPolicy::default(),
-            annotations: [orphaned, state.deletion_policy()],
-            holds: self.served.kind.holds(),
-            older_than_binding: false,
-            uid: &state.uid,
-            resource_version: &state.resource_version,
-        };
-        decide(&case, evidence)
+        let orphaned = state.annotation(markers::ORPHANED).or(state.label(markers::OWNER));
+        let annotations = [orphaned.map(|_| DeletionPolicy::Orphan), state.deletion_policy()];
+        let case = Case::of(state, Cause::Requested { named }, DeletionPolicy::default());
+        decide(&Case { annotations, holds: self.served.kind.holds(), ..case }, evidence)
     }
 
     /// Deletes the copy if it is still the one that was listed, and has found no owner since.
@@ -269,7 +235,7 @@ impl Found {
             let same = live.uid == self.meta.uid
                 && [markers::OWNER, markers::RELEASED_BY]
                     .iter()
-                    .all(|label| live.label(label) == self.meta.label(label));
+                    .all(|it| live.label(it) == self.meta.label(it));
             let Removal::Delete(deletion) =
                 self.removal(&live, named, Some(if same { &Evidence::Clear } else { &Evidence::InUse }))
             else {

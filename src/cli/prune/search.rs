@@ -1,6 +1,6 @@
 //! Finding copies by a label, when no inventory says which types and namespaces to look in.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 
@@ -9,7 +9,7 @@ use crate::{
         Error, ListQuery, Session,
         discovery::{self, Served},
     },
-    object::{Meta, Object},
+    object::Meta,
 };
 
 const AT_ONCE: usize = 8;
@@ -34,20 +34,10 @@ impl Search {
         namespaces: &BTreeSet<String>,
         wanted: impl Fn(&Served) -> bool,
     ) -> Result<Self, Error> {
-        let (mut search, mut types) = (Self::default(), BTreeMap::new());
-        let groups = discovery::group_versions(session).await?;
-        let lookups = groups.iter().map(|(group, version)| discovery::kinds(session, group, version));
-        for kinds in stream::iter(lookups).buffered(AT_ONCE).collect::<Vec<_>>().await {
-            match kinds {
-                Ok(kinds) => {
-                    for served in kinds.into_iter().filter(|served| served.is_stored && wanted(served)) {
-                        types.entry(served.kind.resource()).or_insert(served);
-                    }
-                }
-                Err(error) => search.errors.push(error),
-            }
-        }
-        let queries = types.values().flat_map(|served| labels.iter().map(move |labels| (served, labels)));
+        let (mut types, errors) = discovery::all(session, |_| true).await?;
+        types.retain(|served| served.is_stored && wanted(served));
+        let mut search = Self { errors, ..Self::default() };
+        let queries = types.iter().flat_map(|served| labels.iter().map(move |labels| (served, labels)));
         let lists = queries.map(|(served, labels)| Self::of_type(session, served, labels, namespaces));
         for part in stream::iter(lists).buffered(AT_ONCE).collect::<Vec<_>>().await {
             search.found.extend(part.found);
@@ -58,23 +48,13 @@ impl Search {
         Ok(search)
     }
 
-    async fn of_type(
-        session: &Session,
-        served: &Served,
-        labels: &str,
-        namespaces: &BTreeSet<String>,
-    ) -> Self {
+    async fn of_type(session: &Session, served: &Served, labels: &str, within: &BTreeSet<String>) -> Self {
         let mut search = Self::default();
-        let inner = namespaces.iter().map(String::as_str).filter(|_| served.kind.namespaced);
+        let inner = within.iter().map(String::as_str).filter(|_| served.kind.namespaced);
         for namespace in std::iter::once("").chain(inner) {
-            match session
-                .list_all::<Object>(&ListQuery::new(&served.kind, namespace).labelled(labels).metadata())
-                .await
-            {
+            match session.find(&ListQuery::new(&served.kind, namespace).labelled(labels), |_| true).await {
                 Ok(objects) => {
-                    search
-                        .found
-                        .extend(objects.into_iter().map(|object| (served.clone(), object.metadata.slim())));
+                    search.found.extend(objects.into_iter().map(|object| (served.clone(), object)));
                     (search.listed, search.narrow) = (served.kind.namespaced, !namespace.is_empty());
                     if namespace.is_empty() {
                         break;

@@ -75,7 +75,7 @@ pub struct Trail<'a> {
 impl Trail<'_> {
     /// Fills `findings` as far as it gets.
     pub async fn follow(&self, inspector: &Inspector, id: &str, findings: &mut Findings) -> Result<()> {
-        let mut known = self.binding.status.iter().flat_map(|status| &status.providers);
+        let mut known = self.binding.providers().iter();
         let known = known
             .find(|provider| provider.cluster_id.iter().chain(&provider.former_ids).any(|other| other == id));
         let name = known.map(|provider| provider.name.as_str());
@@ -111,7 +111,7 @@ impl Trail<'_> {
     /// The version that is synced need not be the one that the consumer prefers.
     fn provider_kind(&self) -> Kind {
         let kind = &self.served.kind;
-        let mut inventory = self.binding.status.iter().flat_map(|status| &status.inventory);
+        let mut inventory = self.binding.inventory().iter();
         let entry = inventory.find(|entry| entry.flow == Flow::Bound && kind.is(&entry.group, &entry.kind));
         entry.map_or_else(|| kind.clone(), Kind::from)
     }
@@ -134,9 +134,7 @@ impl Trail<'_> {
             Ownership::Ours if copy.deleting() => "being deleted",
             Ownership::Ours => "present",
             Ownership::Released => "released",
-            Ownership::Offered | Ownership::Unmarked | Ownership::Rival { .. } | Ownership::Foreign(_) => {
-                "not ours"
-            }
+            _ => "not ours",
         }
     }
 
@@ -172,18 +170,14 @@ async fn presence(session: &Session, kind: &Kind, place: &Place) -> &'static str
 /// The latest Events, oldest first. Those of a cluster-scoped object are kept in `default`.
 async fn events(provider: &Session, copy: &Meta) -> Result<Vec<Happening>> {
     let namespace = if copy.namespace.is_empty() { "default" } else { copy.namespace.as_str() };
-    let query = ListQuery {
-        fields: format!("involvedObject.uid={}", copy.uid),
-        ..ListQuery::new(&Kind::of::<Event>(), namespace)
-    };
+    let query =
+        ListQuery { fields: format!("involvedObject.uid={}", copy.uid), ..ListQuery::of::<Event>(namespace) };
     let (mut listing, mut latest) = (provider.list(&query).await?, Vec::new());
     while let Some(event) = listing.next::<Event>().await? {
         let precise = event.series.and_then(|series| series.last_observed_time).or(event.event_time);
+        let precise = precise.map(|time| Time(time.0));
         latest.push(Happening {
-            last_seen: precise
-                .map(|time| Time(time.0))
-                .or(event.last_timestamp)
-                .or(event.metadata.creation_timestamp),
+            last_seen: precise.or(event.last_timestamp).or(event.metadata.creation_timestamp),
             type_: event.type_.unwrap_or_default(),
             reason: event.reason.unwrap_or_default(),
             message: event.message.unwrap_or_default(),

@@ -8,14 +8,13 @@ use bindery_api::{
     markers::{BINDING, DEFINED_BY, PLACED_ON, PREFIX, PROBLEM},
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::Value;
 
 use crate::{
     binding::resources_of,
     cluster::{ListQuery, Session, discovery},
     decide::unmarking,
-    object::{Kind, Meta, Object},
+    object::{Crd, Kind, Meta, Object},
 };
 
 const AT_ONCE: usize = 16;
@@ -27,10 +26,9 @@ pub async fn bound_kinds(session: &Session, bindings: &[Binding]) -> Result<Vec<
     let mut names: BTreeSet<_> = bindings.iter().flat_map(resources_of).collect();
     let recorded = bindings.iter().flat_map(|binding| &binding.status).flat_map(|status| &status.resources);
     names.extend(recorded.map(|resource| resource.name.clone()));
-    let crds: Vec<Object> =
-        session.list_all(&ListQuery::new(&Kind::of::<CustomResourceDefinition>(), "").metadata()).await?;
-    let installed = crds.into_iter().filter(|crd| crd.metadata.annotation(DEFINED_BY).is_some());
-    names.extend(installed.map(|crd| crd.metadata.name));
+    let crds = ListQuery::of::<Crd>("");
+    let installed = session.find(&crds, |crd| crd.annotation(DEFINED_BY).is_some()).await?;
+    names.extend(installed.into_iter().map(|crd| crd.name));
 
     let mut kinds = Vec::new();
     for name in names {
@@ -43,16 +41,10 @@ pub async fn bound_kinds(session: &Session, bindings: &[Binding]) -> Result<Vec<
 pub async fn strip(session: &Session, kinds: &[Kind]) -> Result<usize> {
     let mut count = 0;
     for kind in kinds {
-        let mut listing = match session.list(&ListQuery::new(kind, "").metadata()).await {
+        let marked = match session.find(&ListQuery::new(kind, ""), |meta| removal(meta).is_some()).await {
             Err(error) if error.code() == Some(404) => continue,
-            listing => listing?,
+            marked => marked?,
         };
-        let mut marked = Vec::new();
-        while let Some(Object { metadata, .. }) = listing.next::<Object>().await? {
-            if removal(&metadata).is_some() {
-                marked.push(metadata.slim());
-            }
-        }
         count += marked.len();
         let patches = stream::iter(marked).map(|meta| strip_one(session, kind, meta));
         patches.buffer_unordered(AT_ONCE).try_collect::<()>().await?;

@@ -10,13 +10,13 @@ use super::{
     file::{Section, strings},
     invalid,
 };
-use crate::object::Problem;
+use crate::object::Result;
 
 /// Each group and extra value is a header of its own, and a header map panics when it is full.
 const MAX_IMPERSONATION_HEADERS: usize = 1024;
 
 /// Copies the token, client certificate and impersonation. Returns whether one of the first two is there.
-pub fn copy(user: Section<'_>, auth: &mut AuthInfo) -> Result<bool, Problem> {
+pub fn copy(user: Section<'_>, auth: &mut AuthInfo) -> Result<bool> {
     let chain = certificates::data(user, "client-certificate-data")?;
     let key = certificates::data(user, "client-key-data")?;
     copy_impersonation(user, auth)?;
@@ -24,12 +24,7 @@ pub fn copy(user: Section<'_>, auth: &mut AuthInfo) -> Result<bool, Problem> {
 }
 
 /// Sets a token, unless it is blank, and a certificate and key in PEM. Returns whether there was either.
-pub fn set(
-    auth: &mut AuthInfo,
-    token: &str,
-    chain: Option<&[u8]>,
-    key: Option<&[u8]>,
-) -> Result<bool, Problem> {
+pub fn set(auth: &mut AuthInfo, token: &str, chain: Option<&[u8]>, key: Option<&[u8]>) -> Result<bool> {
     match token.trim() {
         "" => {}
         "REDACTED" => return Err(certificates::redacted("token")),
@@ -49,15 +44,12 @@ pub fn set(
     Ok(auth.token.is_some() || chain.is_some())
 }
 
-fn copy_impersonation(user: Section<'_>, auth: &mut AuthInfo) -> Result<(), Problem> {
+fn copy_impersonation(user: Section<'_>, auth: &mut AuthInfo) -> Result<()> {
     let (name, uid, groups) = (user.text("as")?, user.text("as-uid")?, user.texts("as-groups")?);
     let extra = extra(user)?;
-    let headers: Vec<(&str, &str)> = uid
-        .map(|uid| ("as-uid", uid))
-        .into_iter()
-        .chain(groups.iter().map(|group| ("as-groups", group.as_str())))
-        .chain(extra.values().flatten().map(|value| ("as-user-extra", value.as_str())))
-        .collect();
+    let mut headers = Vec::from_iter(uid.map(|uid| ("as-uid", uid)));
+    headers.extend(groups.iter().map(|group| ("as-groups", group.as_str())));
+    headers.extend(extra.values().flatten().map(|value| ("as-user-extra", value.as_str())));
     let Some(name) = name else {
         return match headers.first() {
             Some((field, _)) => Err(invalid(format!("`{field}` needs a user to impersonate; add `as`"))),
@@ -80,14 +72,14 @@ fn copy_impersonation(user: Section<'_>, auth: &mut AuthInfo) -> Result<(), Prob
     Ok(())
 }
 
-fn extra(user: Section<'_>) -> Result<HashMap<String, Vec<String>>, Problem> {
+fn extra(user: Section<'_>) -> Result<HashMap<String, Vec<String>>> {
     let Some(Section(extra)) = user.section("as-user-extra")? else { return Ok(HashMap::new()) };
     let lists: Option<HashMap<_, _>> =
         extra.iter().map(|(key, values)| Some((key.clone(), strings(values)?))).collect();
     lists.ok_or_else(|| invalid("each value of `as-user-extra` must be a list of strings"))
 }
 
-fn check_header(field: &str, value: &str) -> Result<(), Problem> {
+fn check_header(field: &str, value: &str) -> Result<()> {
     HeaderValue::from_str(value).map(drop).map_err(|_| {
         invalid(format!("`{field}` holds a line break or a control character; write it on one line"))
     })

@@ -1,22 +1,18 @@
 //! Credential plugins: the commands that the controller's operator lets a kubeconfig run.
 
-use std::io;
-use std::process::Stdio;
-use std::time::Duration;
+use std::{io, process::Stdio, time::Duration};
 
-use bindery_api::Reason;
 use kube::config::AuthInfo;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tokio::io::AsyncReadExt;
-use tokio::process::Command;
+use tokio::{io::AsyncReadExt, process::Command};
 
 use super::{
     credentials,
     file::{Section, name_of},
     invalid, refused,
 };
-use crate::object::Problem;
+use crate::object::{Problem, Result, problem};
 
 const V1: &str = "client.authentication.k8s.io/v1";
 const V1BETA1: &str = "client.authentication.k8s.io/v1beta1";
@@ -26,34 +22,12 @@ const MAX_OUTPUT: u64 = 1 << 20;
 
 /// Variables that tell a loader, shell or interpreter what to run, or that point a tool at a file or
 /// program that can. The command inherits the controller's environment, so its operator can still set them.
-const CODE_NAMES: &[&str] = &["ENV", "IFS", "PS4", "ZDOTDIR", "KUBERNETES_EXEC_INFO"];
-const CODE_PREFIXES: &[&str] = &[
-    "LD_",
-    "DYLD_",
-    "GCONV_",
-    "GLIBC_",
-    "OPENSSL_",
-    "BASH",
-    "PYTHON",
-    "CLOUDSDK_PYTHON",
-    "PERL",
-    "RUBY",
-    "GEM_",
-    "NODE_",
-    "NPM_",
-    "LUA_",
-    "JAVA_",
-    "DOTNET_",
-    "CORECLR_",
-    "GIT_",
-    "XDG_",
-    "GOOGLE_APPLICATION_",
-    "GOOGLE_EXTERNAL_ACCOUNT_",
-];
-const CODE_SUFFIXES: &[&str] = &[
-    "PATH", "HOME", "DIR", "_FILE", "CONFIG", "OPTS", "OPTIONS", "SHELL", "PAGER", "EDITOR", "BROWSER",
-    "ASKPASS", "COMMAND",
-];
+const CODE_NAMES: &str = "ENV IFS PS4 ZDOTDIR KUBERNETES_EXEC_INFO";
+const CODE_PREFIXES: &str = "LD_ DYLD_ GCONV_ GLIBC_ OPENSSL_ BASH PYTHON CLOUDSDK_PYTHON PERL RUBY
+    GEM_ NODE_ NPM_ LUA_ JAVA_ DOTNET_ CORECLR_ GIT_ XDG_ GOOGLE_APPLICATION_
+    GOOGLE_EXTERNAL_ACCOUNT_";
+const CODE_SUFFIXES: &str = "PATH HOME DIR _FILE CONFIG OPTS OPTIONS SHELL PAGER EDITOR BROWSER ASKPASS
+    COMMAND";
 
 /// A command that is allowed to run. It has no `Debug`, because arguments and variables may hold secrets.
 pub struct Exec {
@@ -76,11 +50,7 @@ struct Issued {
 }
 
 impl Exec {
-    pub(super) fn vet(
-        user: Section<'_>,
-        cluster: Section<'_>,
-        allowed: &[String],
-    ) -> Result<Option<Self>, Problem> {
+    pub(super) fn vet(user: Section<'_>, cluster: Section<'_>, allowed: &[String]) -> Result<Option<Self>> {
         let Some(exec) = user.section("exec")? else { return Ok(None) };
         let named = exec.text("command")?;
         let Some(command) = allowed.iter().find(|command| Some(command.as_str()) == named) else {
@@ -97,19 +67,14 @@ impl Exec {
         Ok(Some(Self { command: command.clone(), args: exec.texts("args")?, env }))
     }
 
-    /// Runs the command and puts what it issues into `auth`. The command is killed at the deadline.
-    pub(super) async fn run(&self, deadline: Duration, auth: &mut AuthInfo) -> Result<(), Problem> {
-        let output = tokio::time::timeout(deadline, self.output()).await.map_err(|_| {
-            let limit = humantime::format_duration(deadline);
-            self.problem(
-                Reason::Unreachable,
-                &format!("did not finish within {limit}; raise `timeout`, or mend it"),
-            )
-        })??;
+    async fn issue(&self, deadline: Duration, auth: &mut AuthInfo) -> Result<()> {
+        let limit = humantime::format_duration(deadline);
+        let late = |_| problem!(Unreachable, "did not finish within {limit}; raise `timeout`, or mend it");
+        let output = tokio::time::timeout(deadline, self.output()).await.map_err(late)??;
         let no_credential = || {
-            self.problem(
-                Reason::Unauthorized,
-                "printed no ExecCredential with a token or a certificate; check its `args`",
+            problem!(
+                Unauthorized,
+                "printed no ExecCredential with a token or a certificate; check its `args`"
             )
         };
         let issued = serde_json::from_slice::<ExecCredential>(&output).map_err(|_| no_credential())?.status;
@@ -119,17 +84,14 @@ impl Exec {
         match credentials::set(auth, issued.token.as_deref().unwrap_or_default(), chain, key) {
             Ok(true) => Ok(()),
             Ok(false) => Err(no_credential()),
-            Err(problem) => Err(self
-                .problem(Reason::Unauthorized, &format!("issued unusable credentials: {}", problem.message))),
+            Err(why) => Err(problem!(Unauthorized, "issued unusable credentials: {}", why.message)),
         }
     }
 
-    async fn output(&self) -> Result<Vec<u8>, Problem> {
+    async fn output(&self) -> Result<Vec<u8>> {
         let cannot_run = |error: io::Error| {
-            self.problem(
-                Reason::InvalidKubeconfig,
-                &format!("cannot be run ({}); check that the controller's image has it", error.kind()),
-            )
+            let why = error.kind();
+            problem!(InvalidKubeconfig, "cannot be run ({why}); check that the controller's image has it")
         };
         let mut child = Command::new(&self.command)
             .args(&self.args)
@@ -146,26 +108,28 @@ impl Exec {
             let mut bounded = stdout.take(MAX_OUTPUT + 1);
             bounded.read_to_end(&mut output).await.map_err(cannot_run)?;
             if bounded.limit() == 0 {
-                let what = format!("printed more than {} MiB; check its `args`", MAX_OUTPUT >> 20);
-                return Err(self.problem(Reason::Unauthorized, &what));
+                let most = MAX_OUTPUT >> 20;
+                return Err(problem!(Unauthorized, "printed more than {most} MiB; check its `args`"));
             }
         }
         let status = child.wait().await.map_err(cannot_run)?;
         if !status.success() {
-            return Err(
-                self.problem(Reason::Unauthorized, &format!("failed ({status}); run it by hand to see why"))
-            );
+            return Err(problem!(Unauthorized, "failed ({status}); run it by hand to see why"));
         }
         Ok(output)
     }
 
-    /// The command may be named: it is the operator's own text.
-    fn problem(&self, reason: Reason, what: &str) -> Problem {
-        Problem::new(reason, format!("the `exec` command {} {what}", self.command))
+    /// Runs the command and puts what it issues into `auth`. The command is killed at the deadline.
+    pub(super) async fn run(&self, deadline: Duration, auth: &mut AuthInfo) -> Result<()> {
+        // The command may be named: it is the operator's own text.
+        let named = |it: Problem| {
+            Problem::new(it.reason, format!("the `exec` command {} {}", self.command, it.message))
+        };
+        self.issue(deadline, auth).await.map_err(named)
     }
 }
 
-fn variable((entry, position): (&Value, usize)) -> Result<(String, String), Problem> {
+fn variable((entry, position): (&Value, usize)) -> Result<(String, String)> {
     let (Some(name), Some(value)) = (name_of(entry), entry.get("value").and_then(Value::as_str)) else {
         return Err(invalid(format!(
             "entry {position} of `env` in `exec` needs a `name` and a `value`, both strings"
@@ -184,36 +148,28 @@ fn selects_code(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     name.is_empty()
         || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        || CODE_NAMES.contains(&name.as_str())
-        || CODE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
-        || CODE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+        || CODE_NAMES.split_whitespace().any(|known| known == name)
+        || CODE_PREFIXES.split_whitespace().any(|prefix| name.starts_with(prefix))
+        || CODE_SUFFIXES.split_whitespace().any(|suffix| name.ends_with(suffix))
 }
 
 /// The ExecCredential that tells the command what is asked of it.
-fn request(exec: Section<'_>, cluster: Section<'_>) -> Result<Value, Problem> {
+fn request(exec: Section<'_>, cluster: Section<'_>) -> Result<Value> {
     let Some(api_version @ (V1 | V1BETA1)) = exec.text("apiVersion")? else {
         return Err(invalid(format!("`apiVersion` in `exec` must be {V1} or {V1BETA1}")));
     };
-    let spec = if exec.flag("provideClusterInfo")? {
-        json!({"interactive": false, "cluster": cluster_info(cluster)?})
-    } else {
-        json!({"interactive": false})
-    };
+    let mut spec = json!({ "interactive": false });
+    if exec.flag("provideClusterInfo")? {
+        spec["cluster"] = cluster_info(cluster)?.into();
+    }
     Ok(json!({"apiVersion": api_version, "kind": "ExecCredential", "spec": spec}))
 }
 
-fn cluster_info(cluster: Section<'_>) -> Result<Map<String, Value>, Problem> {
+fn cluster_info(cluster: Section<'_>) -> Result<Map<String, Value>> {
     let fields =
         ["server", "tls-server-name", "insecure-skip-tls-verify", "certificate-authority-data", "proxy-url"];
-    let extension = cluster
-        .list("extensions")?
-        .iter()
-        .find(|extension| name_of(extension) == Some("client.authentication.k8s.io/exec"))
-        .and_then(|extension| extension.get("extension"));
-    Ok(fields
-        .into_iter()
-        .map(|field| (field, cluster.0.get(field)))
-        .chain([("config", extension)])
-        .filter_map(|(field, value)| Some((field.to_owned(), value?.clone())))
-        .collect())
+    let is_ours = |entry: &&Value| name_of(entry) == Some("client.authentication.k8s.io/exec");
+    let extension = cluster.list("extensions")?.iter().find(is_ours).and_then(|entry| entry.get("extension"));
+    let all = fields.into_iter().map(|field| (field, cluster.0.get(field))).chain([("config", extension)]);
+    Ok(all.filter_map(|(field, value)| Some((field.to_owned(), value?.clone()))).collect())
 }

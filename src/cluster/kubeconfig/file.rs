@@ -1,9 +1,12 @@
 //! The outline of a kubeconfig: how to recognise one, and how its contexts lead to a cluster and a user.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::invalid;
-use crate::{cluster::text, object::Problem};
+use crate::{
+    cluster::text,
+    object::{Body, Result},
+};
 
 /// The memory that anchors and aliases may copy. At most, a kubeconfig repeats a few certificates.
 const MAX_EXPANSION: usize = 1 << 20;
@@ -43,7 +46,7 @@ fn has_kubeconfig_keys(content: &str) -> bool {
     has("clusters") && has("cluster") && has("server") && (has("users") || has("contexts"))
 }
 
-pub fn read(bytes: &[u8]) -> Result<Map<String, Value>, Problem> {
+pub fn read(bytes: &[u8]) -> Result<Body> {
     let content = text::decode(bytes).ok_or_else(|| {
         invalid("the kubeconfig is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")
     })?;
@@ -54,9 +57,7 @@ pub fn read(bytes: &[u8]) -> Result<Map<String, Value>, Problem> {
     }
     match documents.pop().map(|document| document.value) {
         Some(Value::Object(document)) => Ok(document),
-        Some(Value::String(encoded))
-            if text::base64(&encoded).is_some_and(|inner| looks_like_one(&inner)) =>
-        {
+        Some(Value::String(text)) if text::base64(&text).is_some_and(|inner| looks_like_one(&inner)) => {
             Err(invalid(
                 "the kubeconfig was base64-encoded twice; encode it once for `data`, \
                  or not at all for `stringData`",
@@ -70,10 +71,7 @@ pub fn read(bytes: &[u8]) -> Result<Map<String, Value>, Problem> {
 }
 
 /// The cluster and the user of a context. The other entries are not looked at, so they may hold anything.
-pub fn select<'a>(
-    document: &'a Map<String, Value>,
-    context: Option<&str>,
-) -> Result<(Section<'a>, Section<'a>), Problem> {
+pub fn select<'a>(document: &'a Body, context: Option<&str>) -> Result<(Section<'a>, Section<'a>)> {
     let root = Section(document);
     let name = match (context, root.text("current-context")?, root.list("contexts")?) {
         (_, _, []) => {
@@ -107,19 +105,14 @@ pub fn name_of(entry: &Value) -> Option<&str> {
 /// A mapping of the kubeconfig. Unlike a derived `Deserialize`, it names a bad field without quoting it.
 /// A field that is null or empty counts as absent, as it does for kubectl.
 #[derive(Clone, Copy)]
-pub struct Section<'a>(pub &'a Map<String, Value>);
+pub struct Section<'a>(pub &'a Body);
 
 impl<'a> Section<'a> {
     fn get(self, field: &str) -> Option<&'a Value> {
         self.0.get(field).filter(|value| !value.is_null() && value.as_str() != Some(""))
     }
 
-    fn typed<T>(
-        self,
-        field: &str,
-        expected: &str,
-        read: impl FnOnce(&'a Value) -> Option<T>,
-    ) -> Result<Option<T>, Problem> {
+    fn typed<T>(self, field: &str, expected: &str, read: fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
         let wrong_type = || invalid(format!("`{field}` must be {expected}"));
         self.get(field).map(|value| read(value).ok_or_else(wrong_type)).transpose()
     }
@@ -128,28 +121,28 @@ impl<'a> Section<'a> {
         self.get(field).is_some()
     }
 
-    pub fn text(self, field: &str) -> Result<Option<&'a str>, Problem> {
+    pub fn text(self, field: &str) -> Result<Option<&'a str>> {
         self.typed(field, "a string; put it in quotes", Value::as_str)
     }
 
-    pub fn flag(self, field: &str) -> Result<bool, Problem> {
+    pub fn flag(self, field: &str) -> Result<bool> {
         Ok(self.typed(field, "true or false, without quotes", Value::as_bool)?.unwrap_or_default())
     }
 
-    pub fn list(self, field: &str) -> Result<&'a [Value], Problem> {
+    pub fn list(self, field: &str) -> Result<&'a [Value]> {
         Ok(self.typed(field, "a list", Value::as_array)?.map(Vec::as_slice).unwrap_or_default())
     }
 
-    pub fn texts(self, field: &str) -> Result<Vec<String>, Problem> {
+    pub fn texts(self, field: &str) -> Result<Vec<String>> {
         Ok(self.typed(field, "a list of strings", strings)?.unwrap_or_default())
     }
 
-    pub fn section(self, field: &str) -> Result<Option<Self>, Problem> {
+    pub fn section(self, field: &str) -> Result<Option<Self>> {
         Ok(self.typed(field, "a mapping", Value::as_object)?.map(Section))
     }
 
     /// The body of the entry `name` among the clusters, users or contexts.
-    fn entry(self, kind: &str, name: &str, named_by: &str) -> Result<Self, Problem> {
+    fn entry(self, kind: &str, name: &str, named_by: &str) -> Result<Self> {
         let mut matches =
             self.list(&format!("{kind}s"))?.iter().filter(|entry| name_of(entry).unwrap_or_default() == name);
         match (matches.next(), matches.next()) {

@@ -7,7 +7,7 @@ use rustls::pki_types::ServerName;
 use url::{Host, Position, Url};
 
 use super::{Allowances, certificates, file::Section, invalid, refused};
-use crate::object::Problem;
+use crate::object::{Problem, Result};
 
 /// kube panics if the server's path and a request's path are too long for one URI together.
 const MAX_URL: usize = 2048;
@@ -15,7 +15,7 @@ const MAX_URL: usize = 2048;
 const SOCKS_PORT: u16 = 1080;
 
 /// A configuration for the cluster, still without credentials.
-pub fn config(cluster: Section<'_>, allowances: &Allowances) -> Result<kube::Config, Problem> {
+pub fn config(cluster: Section<'_>, allowances: &Allowances) -> Result<kube::Config> {
     let insecure = cluster.flag("insecure-skip-tls-verify")?;
     if insecure && !allowances.insecure_tls {
         return Err(refused(
@@ -35,7 +35,7 @@ pub fn config(cluster: Section<'_>, allowances: &Allowances) -> Result<kube::Con
     Ok(config)
 }
 
-fn server(address: &str, allowed: &[String]) -> Result<Uri, Problem> {
+fn server(address: &str, allowed: &[String]) -> Result<Uri> {
     let address = if address.contains("://") { address.to_owned() } else { format!("https://{address}") };
     let url = Url::parse(&address).map_err(|_| malformed("server"))?;
     if url.scheme() != "https" {
@@ -43,11 +43,8 @@ fn server(address: &str, allowed: &[String]) -> Result<Uri, Problem> {
             "`server` must be an https URL: plain http would send the credentials in the clear",
         ));
     }
-    if !url.username().is_empty()
-        || url.password().is_some()
-        || url.query().is_some()
-        || url.fragment().is_some()
-    {
+    let has_login = !url.username().is_empty() || url.password().is_some();
+    if has_login || url.query().is_some() || url.fragment().is_some() {
         return Err(invalid("`server` may hold only a host, a port and a path; remove the rest"));
     }
     admit("server", &url, allowed)?;
@@ -55,7 +52,7 @@ fn server(address: &str, allowed: &[String]) -> Result<Uri, Problem> {
 }
 
 /// The result always has a port, and keeps the user name and password.
-fn proxy(address: &str, allowed: &[String]) -> Result<Uri, Problem> {
+fn proxy(address: &str, allowed: &[String]) -> Result<Uri> {
     let url = Url::parse(address).map_err(|_| malformed("proxy-url"))?;
     match url.scheme() {
         "http" | "socks5" => {}
@@ -68,7 +65,7 @@ fn proxy(address: &str, allowed: &[String]) -> Result<Uri, Problem> {
     uri("proxy-url", &format!("{}{host}:{port}", &url[..Position::BeforeHost]))
 }
 
-fn server_name(name: &str) -> Result<String, Problem> {
+fn server_name(name: &str) -> Result<String> {
     let name = name.trim();
     ServerName::try_from(name)
         .map_err(|_| invalid("`tls-server-name` must be a host name, without a port"))?;
@@ -76,7 +73,7 @@ fn server_name(name: &str) -> Result<String, Problem> {
 }
 
 /// URIs are built from the normalised URL, so that the host that was admitted is the host that is dialled.
-fn uri(field: &str, url: &str) -> Result<Uri, Problem> {
+fn uri(field: &str, url: &str) -> Result<Uri> {
     url.parse::<Uri>().ok().filter(|_| url.len() <= MAX_URL).ok_or_else(|| malformed(field))
 }
 
@@ -84,7 +81,7 @@ fn malformed(field: &str) -> Problem {
     invalid(format!("`{field}` is not a valid URL; write it as scheme://host:port"))
 }
 
-fn admit(field: &str, url: &Url, allowed: &[String]) -> Result<(Host, u16), Problem> {
+fn admit(field: &str, url: &Url, allowed: &[String]) -> Result<(Host, u16)> {
     // `Url` normalises the host only for schemes that it knows, and socks5 is not one.
     let host = url.host_str().and_then(|host| Host::parse(host).ok()).ok_or_else(|| malformed(field))?;
     let port = url.port_or_known_default().unwrap_or(SOCKS_PORT);
@@ -103,9 +100,7 @@ fn covers(entry: &str, host: &Host, port: u16) -> bool {
         .and_then(|(pattern, port)| Some((pattern, Some(port.parse::<u16>().ok()?))))
         .unwrap_or((entry, None));
     let host_matches = match (pattern.strip_prefix("*."), host) {
-        (Some(suffix), Host::Domain(domain)) => {
-            domain.ends_with(&format!(".{}", suffix.to_ascii_lowercase()))
-        }
+        (Some(suffix), Host::Domain(name)) => name.ends_with(&format!(".{}", suffix.to_ascii_lowercase())),
         (Some(_), _) => false,
         (None, _) => Host::parse(pattern).is_ok_and(|named| named == *host),
     };

@@ -2,14 +2,15 @@ mod plugins;
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use bindery_api::Reason::{self, InvalidKubeconfig, Unauthorized, UnsafeKubeconfig};
 use k8s_openapi::ByteString;
 use kube::client::ConfigExt;
 use pem::Pem;
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 

@@ -2,15 +2,13 @@
 
 use std::{collections::HashSet, fmt};
 
-use serde::Deserialize;
-use serde::de::{self, MapAccess, Visitor};
-use serde_json::Value;
-use serde_json::value::RawValue;
-
-use super::{
-    parsed::{MAX_DEPTH, Parsed, SyntaxError, below, too_deep},
-    scalar,
+use serde::{
+    Deserialize,
+    de::{self, MapAccess, Visitor},
 };
+use serde_json::{Value, value::RawValue};
+
+use super::{MAX_DEPTH, Parsed, SyntaxError, below, scalar, too_deep};
 
 /// Adds the values at the start of `text` to `found`. Returns what is left for the YAML reader, and the
 /// line on which that starts: kubectl changes over to YAML until it has seen two JSON values.
@@ -104,9 +102,7 @@ impl Lines<'_> {
 fn normalize(value: &mut Value, depth: usize) -> bool {
     match value {
         Value::Array(items) => depth < MAX_DEPTH && items.iter_mut().all(|item| normalize(item, depth + 1)),
-        Value::Object(fields) => {
-            depth < MAX_DEPTH && fields.values_mut().all(|field| normalize(field, depth + 1))
-        }
+        Value::Object(map) => depth < MAX_DEPTH && map.values_mut().all(|field| normalize(field, depth + 1)),
         _ => {
             if let Some(float) = value.as_f64().filter(|_| value.is_f64()) {
                 *value = scalar::number(float);

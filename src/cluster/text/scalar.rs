@@ -37,9 +37,7 @@ impl Scalar {
             | ("int", scalar @ Self::Integer(_))
             | ("float", scalar @ (Self::Integer(_) | Self::Float(_))) => Some(scalar),
             ("null" | "bool" | "int" | "float", _) => None,
-            ("binary", _) => {
-                super::base64(text).map(|bytes| Self::Text(String::from_utf8_lossy(&bytes).into_owned()))
-            }
+            ("binary", _) => Some(Self::Text(String::from_utf8_lossy(&super::base64(text)?).into_owned())),
             _ => Some(Self::Text(text.to_owned())),
         }
     }

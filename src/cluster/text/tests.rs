@@ -1,12 +1,13 @@
 //! The expected values of YAML and JSON are what kubectl 1.34 makes of the same text.
 
-use ::base64::Engine;
-use ::base64::engine::general_purpose::STANDARD;
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use ::base64::{Engine, engine::general_purpose::STANDARD};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
 use serde_json::{Value, json};
 
-use super::{SyntaxError, base64, decode, documents, parsed::MAX_DEPTH};
+use super::{MAX_DEPTH, SyntaxError, base64, decode, documents};
 
 fn read(text: &str) -> Result<Vec<Value>, SyntaxError> {
     Ok(documents(text, 1 << 20)?.into_iter().map(|document| document.value).collect())

@@ -9,10 +9,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Tag};
 
-use super::{
-    parsed::{MAX_DEPTH, Parsed, SyntaxError, below, too_deep},
-    scalar::Scalar,
-};
+use super::{MAX_DEPTH, Parsed, SyntaxError, below, scalar::Scalar, too_deep};
 
 /// Roughly the memory that a value takes besides its text, and that a mapping takes besides its entries.
 const VALUE_BYTES: usize = 32;
@@ -174,13 +171,8 @@ impl Builder {
             return Err(too_deep());
         }
         let bytes = if value.is_object() { MAPPING_BYTES } else { VALUE_BYTES };
-        self.open.push(Open {
-            node: Node { value, height: 1, bytes },
-            anchor,
-            line,
-            key: None,
-            written: HashSet::new(),
-        });
+        let node = Node { value, height: 1, bytes };
+        self.open.push(Open { node, anchor, line, key: None, written: HashSet::new() });
         Ok(())
     }
 

@@ -58,30 +58,20 @@ impl<'a> Items<'a> {
             |edge: &str, prefix: &str| serde_json::from_str::<Value>(edge.strip_prefix(prefix)?).ok();
         let keys: Vec<(Value, &Fields)> =
             list.0.iter().filter_map(|(edge, fields)| Some((decode(edge, "k:")?, fields))).collect();
+        let key_fields = keys.iter().filter_map(|(key, _)| key.as_object()).flat_map(Map::keys);
+        let members = list.0.keys().filter_map(|edge| decode(edge, "v:"));
         let mut items = Self {
-            key_fields: keys
-                .iter()
-                .filter_map(|(key, _)| key.as_object())
-                .flat_map(Map::keys)
-                .cloned()
-                .collect(),
+            key_fields: key_fields.cloned().collect(),
             keyed: BTreeMap::new(),
-            members: list
-                .0
-                .keys()
-                .filter_map(|edge| decode(edge, "v:"))
-                .map(|member| canonical(&member))
-                .collect(),
+            members: members.map(|member| canonical(&member)).collect(),
         };
         items.keyed = keys.iter().map(|(key, fields)| (items.key_of(key), *fields)).collect();
         items
     }
 
     pub fn key_of(&self, item: &Value) -> Key {
-        self.key_fields
-            .iter()
-            .map(|name| item.get(name).filter(|part| !part.is_null()).map(canonical))
-            .collect()
+        let part = |name: &String| item.get(name).filter(|part| !part.is_null()).map(canonical);
+        self.key_fields.iter().map(part).collect()
     }
 
     pub fn get(&self, key: &[Option<String>]) -> Option<&'a Fields> {

@@ -1,5 +1,7 @@
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 

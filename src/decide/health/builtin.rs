@@ -1,7 +1,6 @@
 //! The kinds that have a rule of their own. In each, the first test that applies decides.
 
-use super::Subject;
-use super::{AWAITING_NODE, Health, SCHEDULING_GRACE, progressing, text};
+use super::{AWAITING_NODE, Health, SCHEDULING_GRACE, Subject, progressing, text};
 
 /// An `Err` holds the verdict that ends a rule early.
 type Check = Result<(), Health>;
@@ -182,9 +181,7 @@ fn at_least(subject: &Subject<'_>, field: &str, wanted: i64, reason: &str, state
 
 fn no_extra_pods(subject: &Subject<'_>, wanted: i64) -> Check {
     match count(subject, "replicas") {
-        found if found > wanted => {
-            Err(progressing("ExtraPods", &format!("{found} pods exist, not {wanted}")))
-        }
+        pods if pods > wanted => Err(progressing("ExtraPods", &format!("{pods} pods exist, not {wanted}"))),
         _ => Ok(()),
     }
 }

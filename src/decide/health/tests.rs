@@ -1,9 +1,11 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::{
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed},
+};
 use serde_json::{Value, json};
 
 use super::{Health, SCHEDULING_GRACE, Subject, health_of, judge};

@@ -5,12 +5,11 @@ use serde_json::{Map, json};
 
 use super::*;
 use crate::{
-    decide::{Reference, SourceStatus, Sources, StatusDigest, StatusPlace, TypeId},
+    decide::{Ownership, Reference, SourceStatus, Sources, StatusDigest, StatusPlace, TypeId},
     object::{Kind, Object, Place, Version},
 };
 
 /// A situation that owns its parts. It starts as a placed bound object whose copy is in sync.
-#[expect(clippy::struct_excessive_bools, reason = "those of a Situation")]
 struct Case {
     desired: Desired,
     copy: Observation,
@@ -170,15 +169,13 @@ const ANNOTATED: Change = |case| case.bound().problem = Some(failure(Reason::Rej
 
 /// A plan in a few words. Of a problem, it keeps the reason.
 fn summary(plan: &Plan) -> String {
-    let action = |action: &Action| match action {
-        Action::Annotate(Some(problem)) => format!("Annotate({})", problem.reason),
-        Action::Delete(_) => "Delete".into(),
-        Action::Replace(_) => "Replace".into(),
-        Action::Release { .. } => "Release".into(),
-        other => format!("{other:?}"),
-    };
     match plan {
-        Plan::Do(actions) => actions.iter().map(action).collect::<Vec<_>>().join(", "),
+        Plan::Do(Action::Annotate(Some(problem))) => format!("Annotate({})", problem.reason),
+        Plan::Do(Action::Delete(_)) => "Delete".into(),
+        Plan::Do(Action::Replace(_)) => "Replace".into(),
+        Plan::Do(Action::Release { .. }) => "Release".into(),
+        Plan::Do(Action::LetGo { unreached }) => if *unreached { "LetGo, unreached" } else { "LetGo" }.into(),
+        Plan::Do(other) => format!("{other:?}"),
         Plan::Done(Verdict::Trouble(problem)) => format!("Trouble({})", problem.reason),
         Plan::Done(Verdict::Pending(_)) => "Pending".into(),
         Plan::Done(Verdict::Synced(Health::Progressing(_))) => "Synced(Progressing)".into(),
@@ -312,9 +309,9 @@ fn the_finalizer_stays_until_the_copy_is_known_to_be_gone_or_is_orphaned() {
         (&[DELETE, CONFIRMED, REFUSED, QUIET], "Trouble(Rejected)"),
         (&[HELD, DELETING, QUIET], "Trouble(UnknownProvider)"),
         (&[RELEASE, ORPHANED], "Release"),
-        (&[RELEASE, ORPHANED, UNKNOWN], "NoteUnreached, LetGo"),
-        (&[RELEASE, ORPHANED, REFUSED], "NoteUnreached, LetGo"),
-        (&[HELD, DELETING, ORPHANED], "NoteUnreached, LetGo"),
+        (&[RELEASE, ORPHANED, UNKNOWN], "LetGo, unreached"),
+        (&[RELEASE, ORPHANED, REFUSED], "LetGo, unreached"),
+        (&[HELD, DELETING, ORPHANED], "LetGo, unreached"),
     ]);
 }
 

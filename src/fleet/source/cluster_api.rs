@@ -4,20 +4,17 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use bindery_api::{
-    Reason,
     fleet::{FleetMembershipSpec, ISSUED_FOR},
     markers::short_hash,
 };
-use k8s_openapi::{
-    api::core::v1::Secret, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
 use super::{Absence, Access, Member, Readiness, Source, Survey};
 use crate::{
     cluster::{ListQuery, discovery},
     fleet::{Fleet, held::Held, watches::Watches},
-    object::{Kind, Meta, Object, Problem, Version, tidy},
+    object::{Crd, Kind, Meta, Object, Result, Version, problem, tidy},
 };
 
 const NAME: &str = "clusterAPI";
@@ -38,14 +35,11 @@ impl<'a> ClusterApi<'a> {
         Self { fleet, secrets: None }
     }
 
-    async fn read(&mut self, watches: &mut Watches) -> Result<Vec<Member>, Problem> {
+    async fn read(&mut self, watches: &mut Watches) -> Result<Vec<Member>> {
         let Fleet { home, namespace, name: fleet, .. } = self.fleet;
-        watches.add(&Kind::of::<CustomResourceDefinition>(), "", |name| name == CRD).await;
+        watches.add(&Kind::of::<Crd>(), "", |name| name == CRD).await;
         let served = discovery::find(home, GROUP, |kind| kind.name == "Cluster").await?.ok_or_else(|| {
-            Problem::new(
-                Reason::ResourceNotFound,
-                format!("this cluster does not serve {CRD}; install Cluster API"),
-            )
+            problem!(ResourceNotFound, "this cluster does not serve {CRD}; install Cluster API")
         })?;
         watches.add(&served.kind, namespace, |_| true).await;
         watches.add(&Kind::of::<Secret>(), namespace, |name| name.ends_with(SUFFIX)).await;
@@ -56,14 +50,9 @@ impl<'a> ClusterApi<'a> {
             members.push(member(fleet, &cluster));
         }
         // Metadata shows which kubeconfigs have changed, without a request for each or a sight of any CA's key.
-        let mut secrets = BTreeMap::new();
-        let mut listing = home.list(&ListQuery::new(&Kind::of::<Secret>(), namespace).metadata()).await?;
-        while let Some(secret) = listing.next::<Object>().await? {
-            if let Some(cluster) = secret.metadata.name.strip_suffix(SUFFIX) {
-                secrets.insert(cluster.to_owned(), secret.metadata.version());
-            }
-        }
-        self.secrets = Some(secrets);
+        let secrets =
+            home.find(&ListQuery::of::<Secret>(namespace), |secret| secret.name.ends_with(SUFFIX)).await?;
+        self.secrets = Some(secrets.iter().map(|secret| (secret.name.clone(), secret.version())).collect());
         Ok(members)
     }
 }
@@ -85,28 +74,20 @@ impl Source for ClusterApi<'_> {
         if self.secrets.is_some() { Absence::Missing } else { Absence::Unknown }
     }
 
-    async fn access(&self, member: &FleetMembershipSpec, held: Option<&Secret>) -> Result<Access, Problem> {
+    async fn access(&self, member: &FleetMembershipSpec, held: Option<&Secret>) -> Result<Access> {
         let place = self.fleet.place(&format!("{}{SUFFIX}", member.name));
-        let absent = || {
-            Problem::new(
-                Reason::SecretNotFound,
-                format!("Secret {place} does not exist; Cluster API should create it"),
-            )
-        };
+        let absent =
+            || problem!(SecretNotFound, "Secret {place} does not exist; Cluster API should create it");
         let version =
-            self.secrets.as_ref().and_then(|secrets| secrets.get(&member.name)).ok_or_else(absent)?;
+            self.secrets.as_ref().and_then(|secrets| secrets.get(&place.name)).ok_or_else(absent)?;
         if let Some(held) = held.and_then(Access::held_in)
             && held == copy_of(version, held.kubeconfig.clone())
         {
             return Ok(held);
         }
-        let secret =
-            self.fleet.home.get::<Secret>(&Kind::of::<Secret>(), &place).await?.ok_or_else(absent)?;
+        let secret = self.fleet.home.read::<Secret>(&place).await?.ok_or_else(absent)?;
         let kubeconfig = secret.data.as_ref().and_then(|data| data.get(KEY)).ok_or_else(|| {
-            Problem::new(
-                Reason::InvalidKubeconfig,
-                format!("Secret {place} has no key {KEY}; put the kubeconfig there"),
-            )
+            problem!(InvalidKubeconfig, "Secret {place} has no key {KEY}; put the kubeconfig there")
         })?;
         Ok(copy_of(&Meta::from(&secret.metadata).version(), kubeconfig.0.clone()))
     }
@@ -122,11 +103,11 @@ fn member(fleet: &str, cluster: &Object) -> Member {
     let Object { metadata, .. } = cluster;
     let status = cluster.status().unwrap_or(&Value::Null);
     let readiness = if metadata.deleting() {
-        Readiness::Withdrawn(Problem::new(Reason::Failed, "the Cluster is being deleted"))
+        Readiness::Withdrawn(problem!(Failed, "the Cluster is being deleted"))
     } else if is_initialized(status) {
         Readiness::Usable
     } else {
-        Readiness::Waiting(Problem::new(Reason::Progressing, "the control plane is not initialized yet"))
+        Readiness::Waiting(problem!(Progressing, "the control plane is not initialized yet"))
     };
     let spec = FleetMembershipSpec {
         fleet: fleet.to_owned(),

@@ -21,7 +21,7 @@ use self::{
 use super::{Absence, Access, Member, Source, Survey};
 use crate::{
     fleet::{Fleet, held::Held, watches::Watches},
-    object::Problem,
+    object::{Problem, Result, problem},
 };
 
 mod client;
@@ -43,22 +43,17 @@ pub struct Google<'a> {
 struct Project {
     name: String,
     number: Option<String>,
-    inventory: Result<Inventory, Problem>,
+    inventory: Result<Inventory>,
 }
 
 impl<'a> Google<'a> {
     pub fn new(fleet: Fleet<'a>, gcp: &'a Gcp) -> Self {
-        Self {
-            fleet,
-            gcp,
-            client: Client::new(fleet.settings.gcp_endpoint.as_ref()),
-            token: None,
-            projects: Vec::new(),
-        }
+        let client = Client::new(fleet.settings.gcp_endpoint.as_ref());
+        Self { fleet, gcp, client, token: None, projects: Vec::new() }
     }
 
     /// Uses the token in the members' Secrets until it is due for renewal, or Google refuses it.
-    async fn read(&self, held: &Held, watches: &mut Watches) -> Result<(Token, Vec<Project>), Problem> {
+    async fn read(&self, held: &Held, watches: &mut Watches) -> Result<(Token, Vec<Project>)> {
         let identity = Identity::load(self.fleet, self.gcp, watches).await?;
         if let Some(token) = identity.recall(held) {
             let projects = self.read_projects(&token).await;
@@ -146,11 +141,8 @@ impl<'a> Google<'a> {
             state: found.state.clone(),
             gcp: Some(gcp),
         };
-        Member {
-            key: format!("{project}/{}/{}", found.location, found.id),
-            spec,
-            readiness: found.readiness.clone(),
-        }
+        let key = format!("{project}/{}/{}", found.location, found.id);
+        Member { key, spec, readiness: found.readiness.clone() }
     }
 }
 
@@ -189,23 +181,19 @@ impl Source for Google<'_> {
     fn absence(&self, member: &FleetMembershipSpec) -> Absence {
         match self.project_of(member) {
             None => Absence::Dropped,
-            Some((Project { inventory: Ok(inventory), .. }, gcp))
-                if inventory.gaps.listed_in_full(&gcp.location) =>
-            {
+            Some((Project { inventory: Ok(read), .. }, gcp)) if read.gaps.listed_in_full(&gcp.location) => {
                 Absence::Missing
             }
             Some(_) => Absence::Unknown,
         }
     }
 
-    async fn access(&self, member: &FleetMembershipSpec, _held: Option<&Secret>) -> Result<Access, Problem> {
+    async fn access(&self, member: &FleetMembershipSpec, _held: Option<&Secret>) -> Result<Access> {
         let access = self.token.as_ref().zip(self.project_of(member)).and_then(|(token, (project, gcp))| {
             let server = hub::gateway(&self.client, project.number.as_deref()?, gcp, &member.name)?;
             Some(token.access(&server, client::public_proxy(&server).as_deref()))
         });
-        access.ok_or_else(|| {
-            Problem::new(Reason::Unreachable, "its token cannot be renewed; see the FleetSync")
-        })
+        access.ok_or_else(|| problem!(Unreachable, "its token cannot be renewed; see the FleetSync"))
     }
 }
 

@@ -175,10 +175,8 @@ impl Entry {
     /// Until when news of the copy alone must wait.
     pub(super) fn truce(&self) -> Option<Instant> {
         let only_copy = self.news.as_ref().is_some_and(|news| news.source.is_none() && !news.recheck);
-        self.fight
-            .as_ref()
-            .filter(|fight| only_copy && fight.repairs > FREE_REPAIRS)
-            .map(|fight| fight.truce_until)
+        let fight = self.fight.as_ref()?;
+        (only_copy && fight.repairs > FREE_REPAIRS).then_some(fight.truce_until)
     }
 
     /// Takes in an outcome, and returns when to look again.

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use super::Ledger;
 use crate::{
     decide::{Key, Reference, Verdict},
-    object::Problem,
+    object::{Problem, problem},
 };
 
 impl Ledger {
@@ -26,11 +26,8 @@ impl Ledger {
         };
         let before = std::mem::replace(&mut entry.references, references.to_vec());
         let states = |ledger: &Self| -> Vec<_> {
-            before
-                .iter()
-                .chain(references)
-                .map(|claimed| ledger.is_referenced(&claimed.key, claimed.claim))
-                .collect()
+            let all = before.iter().chain(references);
+            all.map(|claimed| ledger.is_referenced(&claimed.key, claimed.claim)).collect()
         };
         let were = states(self);
         for claimed in &before {
@@ -48,7 +45,7 @@ impl Ledger {
     pub fn blocker<'a>(&self, references: impl IntoIterator<Item = &'a Reference>) -> Option<Problem> {
         references.into_iter().find_map(|Reference { key, .. }| {
             let why = self.get(key)?.obstacle()?;
-            Some(Problem::new(Reason::ClaimBlocked, format!("it refers to {key}, which cannot cross: {why}")))
+            Some(problem!(ClaimBlocked, "it refers to {key}, which cannot cross: {why}"))
         })
     }
 
@@ -60,10 +57,8 @@ impl Ledger {
             let verdict = self.get(key).map(|entry| &entry.verdict);
             matches!(verdict, Some(Verdict::Trouble(problem)) if problem.reason == Reason::ClaimBlocked)
         };
-        let due: Vec<_> = referrers
-            .filter_map(|(_, referrer)| referrer.clone())
-            .filter(|key| all || is_blocked(key))
-            .collect();
+        let referrers = referrers.filter_map(|(_, referrer)| referrer.clone());
+        let due: Vec<_> = referrers.filter(|key| all || is_blocked(key)).collect();
         for referrer in due {
             self.recheck(&referrer, now);
         }

@@ -4,40 +4,30 @@ use bindery_api::{Reason, markers};
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::{Value, json};
 
-use super::Reconcile;
+use super::{Facts, Reconcile};
 use crate::{
-    cluster::{Error, discovery},
+    cluster::{Reply, discovery},
     decide::{
-        Action, BoundObject, End, Intent, Observation, Ownership, SourceState, Sources, Wanted,
-        removal::Cause, unmarking,
+        Action, BoundObject, End, Intent, Observation, SourceState, Sources, Wanted, removal::Cause,
+        unmarking,
     },
     link::{
         config::Config,
+        ledger::Entry,
         writer::{Effect, Request, Write, Written},
     },
-    object::{Kind, Meta, Object, Place, Problem, Version, may_be_custom},
+    object::{Kind, Meta, Object, Place, Problem, Result, Version, may_be_custom, problem},
 };
 
 impl Reconcile<'_> {
     /// Trouble with the copy becomes an observation to plan from. Trouble with the source is an error.
-    pub(super) async fn execute(&mut self, action: &Action) -> Result<(), Problem> {
+    pub(super) async fn execute(&mut self, action: &Action) -> Result<()> {
         match action {
             Action::ReadSource => {
                 let source = self.read(End::Source).await?;
                 self.see_source(source);
             }
-            Action::ReadCopy => match self.read(End::Copy).await {
-                Ok(mut copy) => {
-                    if let Some(copy) = &mut copy
-                        && self.wanted().is_some()
-                        && self.is_abandoned(&copy.metadata).await?
-                    {
-                        copy.metadata.labels.remove(markers::OWNER);
-                    }
-                    self.see_copy(copy);
-                }
-                Err(problem) => self.copy = Observation::Unknown(problem),
-            },
+            Action::ReadCopy => self.read_copy().await?,
             Action::FindCause => self.find_cause().await?,
             Action::Verify(cause) => self.verify(*cause).await?,
             Action::Place => self.place().await?,
@@ -54,11 +44,19 @@ impl Reconcile<'_> {
             Action::Replace(deletion) => self.remove(Request::Delete(deletion), Effect::Replace).await,
             Action::Release { orphaned } => self.release(*orphaned).await,
             Action::ForgetRelease => self.forget_release().await,
-            Action::NoteUnreached => {
-                let placed_on = self.source.meta().and_then(|source| source.label(markers::PLACED_ON));
-                self.pass.config.group.note_unreached(placed_on.unwrap_or(&self.pass.provider_id)).await;
+            Action::LetGo { unreached } => self.let_go(*unreached).await?,
+        }
+        Ok(())
+    }
+
+    async fn read_copy(&mut self) -> Result<()> {
+        match self.read(End::Copy).await {
+            Ok(Some(mut copy)) if self.wanted().is_some() && self.is_abandoned(&copy.metadata).await? => {
+                copy.metadata.labels.remove(markers::OWNER);
+                self.see_copy(Some(copy));
             }
-            Action::LetGo => self.let_go().await?,
+            Ok(copy) => self.see_copy(copy),
+            Err(problem) => self.copy = Observation::Unknown(problem),
         }
         Ok(())
     }
@@ -78,13 +76,12 @@ impl Reconcile<'_> {
         Kind { version: version.clone(), ..self.synced.kind.clone() }
     }
 
-    async fn read(&self, end: End) -> Result<Option<Box<Object>>, Problem> {
+    async fn read(&self, end: End) -> Result<Option<Box<Object>>> {
         let (config, kind, place) = (&self.pass.config, &self.synced.kind, self.place_of(end));
         let (session, local) = (self.pass.session(&self.key, end), self.key.type_id.is_in_consumer(end));
         let provider = self.pass.link.provider();
-        if let Some(Written::Done(object)) =
-            config.writer.pretended(if local { "" } else { &provider.name }, kind, &place)
-        {
+        let cluster = if local { "" } else { &provider.name };
+        if let Some(Written::Done(object)) = config.writer.pretended(cluster, kind, &place) {
             return Ok(object);
         }
         // An unwanted key in a place that the provider has never allowed.
@@ -93,21 +90,14 @@ impl Reconcile<'_> {
                 && !provider.allowed.contains(&self.key.type_id, &self.key.place.namespace)
                 && !self.pass.link.read(|state| state.ledger.holds_copy(&self.key))
         };
-        match session.get::<Box<Object>>(kind, &place).await {
-            Ok(Some(object)) if object.metadata.place() != place => Err(Problem::new(
-                Reason::Unreachable,
-                format!("asked for {place}, the server sent something else"),
-            )),
-            Ok(object) => Ok(object),
-            Err(error) if error.is_forbidden() && end == End::Copy && never_had_copy() => Ok(None),
-            // Reading CRDs in the consumer is the controller's own right.
-            Err(error)
-                if discovery::went_with_crd(if local { &config.home } else { session }, kind, &error)
-                    .await =>
-            {
-                Ok(None)
+        let read = session.get::<Box<Object>>(kind, &place).await;
+        // Reading CRDs in the consumer is the controller's own right.
+        match discovery::unless_gone(if local { &config.home } else { session }, kind, read).await {
+            Ok(Some(object)) if object.metadata.place() != place => {
+                Err(problem!(Unreachable, "asked for {place}, the server sent something else"))
             }
-            Err(error) => Err(error.into()),
+            Err(error) if error.is_forbidden() && end == End::Copy && never_had_copy() => Ok(None),
+            read => Ok(read?),
         }
     }
 
@@ -116,13 +106,10 @@ impl Reconcile<'_> {
         end: End,
         request: Request<'_>,
         effect: Option<Effect>,
-    ) -> Result<Written, Error> {
+    ) -> Reply<Written> {
         let (id, wanted, provider) = (&self.key.type_id, self.wanted(), self.pass.link.provider());
-        let kind = if matches!(request, Request::Apply(_)) {
-            self.kind_to_write()
-        } else {
-            self.synced.kind.clone()
-        };
+        let applies = matches!(request, Request::Apply(_));
+        let kind = if applies { self.kind_to_write() } else { self.synced.kind.clone() };
         // A custom resource may be valid only once a CRD of the same sweep has landed.
         let holds_up_pruning = id.sources == Sources::Rendered && !may_be_custom(&kind.group);
         let write = Write {
@@ -150,7 +137,7 @@ impl Reconcile<'_> {
         self.source.meta().is_some()
     }
 
-    async fn place(&mut self) -> Result<(), Problem> {
+    async fn place(&mut self) -> Result<()> {
         let Some(source) = self.source.meta() else { return Ok(()) };
         let mut finalizers = source.finalizers.clone();
         if !source.has_finalizer(markers::SYNC_FINALIZER) {
@@ -172,15 +159,18 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    async fn let_go(&mut self) -> Result<(), Problem> {
+    async fn let_go(&mut self, unreached: bool) -> Result<()> {
         let Some(source) = self.source.meta().cloned() else { return Ok(()) };
+        if unreached {
+            let placed_on = source.label(markers::PLACED_ON).unwrap_or(&self.pass.provider_id);
+            self.pass.config.group.note_unreached(placed_on).await;
+        }
         let written = let_go(&self.pass.config, &self.synced.kind, &source).await?;
         if self.see_written_source(written) {
             // When the last finalizer goes, the reply still shows the object as it was.
             let resource_version = self.source.meta().unwrap_or(&source).resource_version.clone();
             self.source = SourceState::Metadata(Meta { resource_version, ..source }.into());
-            let stays = self.refusal.is_none()
-                && self.facts().is_some_and(|facts| facts.ownership == Ownership::Ours);
+            let stays = self.refusal.is_none() && self.facts().is_some_and(Facts::is_ours);
             self.desired = Some(
                 if stays { Intent::Remove(Cause::Stray { unbinding: false }) } else { Intent::Ignore }.into(),
             );
@@ -188,7 +178,7 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    async fn copy_status(&mut self, copy_is_current: bool) -> Result<(), Problem> {
+    async fn copy_status(&mut self, copy_is_current: bool) -> Result<()> {
         let bound = self.desired.as_ref().and_then(|desired| desired.bound.as_ref());
         let (Some(BoundObject { version, status: Some(status), .. }), Some(copy)) = (bound, &self.copy_body)
         else {
@@ -201,9 +191,8 @@ impl Reconcile<'_> {
         if self.see_written_source(written) {
             // The consumer's schema may prune or default what we wrote. Writing it again would not help.
             let mut desired = self.ask_source().await?;
-            if let Some((status, facts)) =
-                desired.bound.as_mut().and_then(|bound| bound.status.as_mut()).zip(self.facts())
-            {
+            let status = desired.bound.as_mut().and_then(|bound| bound.status.as_mut());
+            if let Some((status, facts)) = status.zip(self.facts()) {
                 status.digest = facts.status.translated(copy_is_current);
             }
             self.desired = Some(desired);
@@ -211,7 +200,7 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    async fn write_copy(&mut self, effect: Effect) -> Result<(), Problem> {
+    async fn write_copy(&mut self, effect: Effect) -> Result<()> {
         let Some(wanted) = self.wanted() else { return Ok(()) };
         if let Some(problem) = self.hindrance(wanted).await? {
             self.refusal = Some(problem);
@@ -228,15 +217,11 @@ impl Reconcile<'_> {
             };
         }
         let digest = wanted.digest.clone();
-        let known = self
-            .pass
-            .link
-            .entry(&self.key, |entry| entry.copy.as_ref().is_some_and(|copy| *copy.digest == digest));
+        let had_it = |entry: &Entry| entry.copy.as_ref().is_some_and(|copy| *copy.digest == digest);
+        let known = self.pass.link.entry(&self.key, had_it);
         if self.see_reply(reply).await {
             self.repaired = known == Some(true);
-            self.just_written = self
-                .facts()
-                .is_some_and(|facts| facts.ownership == Ownership::Ours && *facts.digest == digest);
+            self.just_written = self.facts().is_some_and(|facts| facts.is_ours() && *facts.digest == digest);
             let message = "the server does not keep the markers of its copy; exempt bindery.dev/ from its admission rules";
             self.refusal = (!self.just_written).then(|| Problem::new(Reason::Rejected, message));
         }
@@ -252,20 +237,17 @@ impl Reconcile<'_> {
         metadata["labels"][markers::OWNER] = json!(self.pass.config.label);
         metadata["annotations"][markers::COPY] = json!(self.marker.to_string());
         metadata["annotations"][markers::DIGEST] = json!(wanted.digest);
-        let (uid, version) =
-            condition.map_or(("", ""), |version| (&*version.uid, &*version.resource_version));
-        for (field, value) in
-            [("namespace", place.namespace.as_str()), ("uid", uid), ("resourceVersion", version)]
-        {
-            if !value.is_empty() {
-                metadata[field] = json!(value);
-            }
+        let Version { uid, resource_version } = condition.cloned().unwrap_or_default();
+        let optional =
+            [("namespace", &*place.namespace), ("uid", &uid), ("resourceVersion", &resource_version)];
+        for (field, value) in optional.into_iter().filter(|(_, value)| !value.is_empty()) {
+            metadata[field] = json!(value);
         }
         object
     }
 
     /// Takes in the reply to a write of the copy. Returns whether the write landed.
-    pub(super) async fn see_reply(&mut self, reply: Result<Written, Error>) -> bool {
+    pub(super) async fn see_reply(&mut self, reply: Reply<Written>) -> bool {
         (self.refusal, self.refused_as_invalid) = (None, false);
         let landed = matches!(reply, Ok(Written::Done(_)));
         match reply {
@@ -290,7 +272,7 @@ pub async fn annotate(
     kind: &Kind,
     object: &Meta,
     problem: Option<&Problem>,
-) -> Result<Written, Error> {
+) -> Reply<Written> {
     let patch = object
         .version()
         .patch(json!({ "annotations": { markers::PROBLEM: problem.map(Problem::to_string) } }));
@@ -310,11 +292,11 @@ pub async fn annotate(
 }
 
 /// Takes our finalizer and marks from a placed object.
-pub async fn let_go(config: &Config, kind: &Kind, object: &Meta) -> Result<Written, Error> {
+pub async fn let_go(config: &Config, kind: &Kind, object: &Meta) -> Reply<Written> {
     mark(config, kind, object, &unmarking(object, |name| name == markers::SYNC_FINALIZER)).await
 }
 
-async fn mark(config: &Config, kind: &Kind, object: &Meta, patch: &Value) -> Result<Written, Error> {
+async fn mark(config: &Config, kind: &Kind, object: &Meta, patch: &Value) -> Reply<Written> {
     let (session, place) = (config.consumer(&object.namespace), object.place());
     config.writer.write(Write::local(session, kind, &place, Request::Patch("", patch))).await
 }

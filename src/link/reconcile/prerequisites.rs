@@ -7,22 +7,21 @@ use serde_json::json;
 
 use super::{Reconcile, run};
 use crate::{
-    cluster::{Error, ListQuery},
+    cluster::{ListQuery, Reply},
     decide::{Action, End, Key, Ownership, Plan, Reference, Verdict, Wanted},
     link::{
         extent::Extent,
         state::{Event, Holder},
         synced_type::SyncedType,
     },
-    object::{Kind, Place, Problem},
+    object::{Kind, Place, Problem, Result, problem},
 };
 
 impl Reconcile<'_> {
     /// References count while the copy is ours, or about to be.
     pub(super) async fn note_references(&self, next: &Plan) {
-        let writes =
-            matches!(next, Plan::Do(actions) if matches!(actions[..], [Action::Create | Action::Update]));
-        let ours = self.facts().filter(|facts| facts.ownership == Ownership::Ours);
+        let writes = matches!(next, Plan::Do(Action::Create | Action::Update));
+        let ours = self.facts().filter(|facts| facts.is_ours());
         let Some(wanted) = self.wanted().filter(|_| writes || ours.is_some()) else { return };
         let known = self.pass.link.read(|state| state.ledger.references(&self.key).to_vec());
         let mut references = wanted.references.clone();
@@ -34,18 +33,18 @@ impl Reconcile<'_> {
         }
         if references != known {
             let holder = if self.pass.is_full_sweep() { Holder::FullSweep } else { Holder::Other };
-            self.pass.link.tell(Event::Refers { key: self.key.clone(), references, holder }).await;
+            self.pass.link.tell(Event::Refers(self.key.clone(), references, holder)).await;
         }
     }
 
     /// Brings what goes before the copy up to date. Returns why the copy must not follow.
-    pub(super) async fn hindrance(&self, wanted: &Wanted) -> Result<Option<Problem>, Problem> {
+    pub(super) async fn hindrance(&self, wanted: &Wanted) -> Result<Option<Problem>> {
         let link = &self.pass.link;
         if !link.read(|state| state.writable.contains(&self.key.type_id, &self.key.place.namespace)) {
             let place = ListQuery::new(&self.synced.kind, &self.marker.copy.namespace);
             return Ok(Some(self.pass.provider.peek(&place).await.map_or_else(Problem::from, |_| {
                 link.send(Event::Check(Extent::resource(&self.key.type_id.resource)));
-                Problem::new(Reason::Progressing, "it is about to be synced")
+                problem!(Progressing, "it is about to be synced")
             })));
         }
         for reference @ Reference { key, .. } in &wanted.references {
@@ -73,17 +72,15 @@ impl Reconcile<'_> {
 
     /// A source may come later than the object that refers to it. Until then, a new copy must not be left to use
     /// somebody else's object of that name.
-    async fn stranger(&self, synced: &SyncedType, key: &Key) -> Result<Option<Problem>, Problem> {
+    async fn stranger(&self, synced: &SyncedType, key: &Key) -> Result<Option<Problem>> {
         let (pass, marker) = (self.pass, self.pass.reader.marker(synced, &key.place));
         let Some(found) = pass.provider.get_meta(&synced.kind, &Place::from(&marker.copy)).await? else {
             return Ok(None);
         };
         let is_strange = match Ownership::of(&found, &pass.config.label, &marker) {
             Ownership::Rival { same_source, .. } => !same_source,
-            other => {
-                !other.may_be_written()
-                    && self.spec.source(&synced.id)?.conflict(&pass.config, &other).is_some()
-            }
+            other if other.may_be_written() => false,
+            other => self.spec.source(&synced.id)?.conflict(&pass.config, &other).is_some(),
         };
         // A local object of that name has not gone up because it came from there.
         let local = pass.session(key, End::Source).get_meta(&synced.kind, &key.place);
@@ -96,7 +93,7 @@ impl Reconcile<'_> {
         Ok(Some(Problem::new(Reason::ClaimBlocked, message)))
     }
 
-    pub(super) async fn create_namespace(&self, name: &str) -> Result<(), Error> {
+    pub(super) async fn create_namespace(&self, name: &str) -> Reply<()> {
         // If a source has the namespace, it must come from there.
         let link = &self.pass.link;
         for synced in link.types().iter().filter(|synced| synced.kind.is("", "Namespace")) {
@@ -109,12 +106,8 @@ impl Reconcile<'_> {
         let metadata =
             json!({ "name": name, "labels": { markers::CREATED_FOR: self.pass.config.owner.consumer } });
         let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata });
-        match self
-            .pass
-            .provider
-            .create::<IgnoredAny>(&Kind::of::<Namespace>(), &Place::default(), "", &namespace)
-            .await
-        {
+        let (kind, nowhere) = (Kind::of::<Namespace>(), Place::default());
+        match self.pass.provider.create::<IgnoredAny>(&kind, &nowhere, "", &namespace).await {
             Err(error) if !error.is_conflict() => Err(error),
             _ => Ok(()),
         }

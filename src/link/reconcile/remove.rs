@@ -19,11 +19,11 @@ use crate::{
         group::Record,
         writer::{Effect, Request},
     },
-    object::{Kind, Meta, Place, Problem},
+    object::{Kind, Meta, Place, Result},
 };
 
 impl Reconcile<'_> {
-    pub async fn find_cause(&mut self) -> Result<(), Problem> {
+    pub async fn find_cause(&mut self) -> Result<()> {
         let Some(copy) = &self.copy_body else { return Ok(()) };
         let cause = self.rules.cause(self.subject(), &copy.metadata).await?;
         if let Some(desired) = &mut self.desired {
@@ -32,7 +32,7 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    pub async fn verify(&mut self, cause: Cause) -> Result<(), Problem> {
+    pub async fn verify(&mut self, cause: Cause) -> Result<()> {
         // A delete rests on the latest word about its source: a read, or the last event of its watch.
         if self.source_is_listed {
             self.reset_source(SourceState::Unread);
@@ -42,7 +42,9 @@ impl Reconcile<'_> {
             Some(wanted) => (self.try_replacing(wanted).await?, Instant::now()),
             None => (self.rules.evidence(self.subject(), cause).await?, self.since),
         };
-        if evidence == Evidence::Clear && !self.spec_is_current(since).await? {
+        // One read of the Binding serves all the deletes whose cause was seen before it began.
+        let is_current = self.pass.reading("our Binding", since, self.pass.config.is_current());
+        if evidence == Evidence::Clear && !Result::clone(&*is_current.await)? {
             evidence = Evidence::Outdated;
         }
         if matches!(self.source, SourceState::Metadata(_))
@@ -55,16 +57,8 @@ impl Reconcile<'_> {
         Ok(())
     }
 
-    /// One read of the Binding serves all the deletes whose cause was seen before it began.
-    async fn spec_is_current(&self, since: Instant) -> Result<bool, Problem> {
-        let config = &self.pass.config;
-        let Some(binding) = &config.binding else { return Ok(true) };
-        let read = binding.is_current(&config.home, &config.owner);
-        Ok(Result::clone(&*self.pass.reading("our Binding", since, read).await)?)
-    }
-
     /// Finds out, by dry runs, whether it is the source's own change that is refused, and a new copy would do.
-    async fn try_replacing(&self, wanted: &Wanted) -> Result<Evidence, Problem> {
+    async fn try_replacing(&self, wanted: &Wanted) -> Result<Evidence> {
         let Some(copy) = self.copy_body.as_ref().map(|copy| &copy.metadata) else {
             return Ok(Evidence::Outdated);
         };
@@ -132,7 +126,7 @@ impl Reconcile<'_> {
     }
 
     /// Whether a copy's owner is a Binding of this consumer that has gone, or no longer has the copy's cluster.
-    pub async fn is_abandoned(&self, copy: &Meta) -> Result<bool, Problem> {
+    pub async fn is_abandoned(&self, copy: &Meta) -> Result<bool> {
         let config = &self.pass.config;
         let (Some(label), Some(marker)) = (copy.label(markers::OWNER), copy.copy_marker()) else {
             return Ok(false);

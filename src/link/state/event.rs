@@ -18,6 +18,9 @@ use crate::{
     object::{Meta, Problem, Version},
 };
 
+/// The tick of the ledger at which a sweep began.
+pub type SweepId = u64;
+
 pub enum Event {
     /// Time has passed.
     Tick,
@@ -56,72 +59,40 @@ pub enum Event {
 
     // From passes, about one key.
     /// A sweep's list shows the copy just as the ledger has it.
-    CopyListed {
-        key: Key,
-        sweep: u64,
-    },
+    CopyListed(Key, SweepId),
     /// The key is lent, unless something has happened to it since the sweep began.
-    Visit {
-        work: Work,
-        sweep: u64,
-    },
+    Visit(Work, SweepId),
     /// The key is lent, unless somebody else has it.
     Claim(Key),
-    Refers {
-        key: Key,
-        references: Vec<Reference>,
-        holder: Holder,
-    },
+    Refers(Key, Vec<Reference>, Holder),
     /// There is no outcome if its reconcile was cancelled.
-    Returned {
-        key: Key,
-        outcome: Option<Outcome>,
-        holder: Holder,
-    },
+    Returned(Key, Option<Outcome>, Holder),
 
     // From passes, about themselves.
     /// These types are in the stored inventory. With `whole`, there are no others.
     Opened {
-        sweep: u64,
+        sweep: SweepId,
         types: Vec<Arc<SyncedType>>,
         writable: Arc<Places>,
         whole: bool,
     },
     /// A list can be watched from here.
-    Listed {
-        sweep: u64,
-        watched: Arc<Watched>,
-        cursor: String,
-    },
+    Listed(SweepId, Arc<Watched>, String),
     /// There is no result if it could not connect.
-    Swept {
-        sweep: u64,
-        swept: Option<Swept>,
-    },
+    Swept(SweepId, Option<Swept>),
     KeyedPassConnected(bool),
     Advanced(Arc<Watched>, String),
-    /// With `lost`, only that watch has ended, and it cannot go on from its cursor.
-    PollFailed {
-        began: Instant,
-        problem: Problem,
-        lost: Option<Arc<Watched>>,
-    },
+    /// A poll is known by when it began. If a watch is named, only that has ended, and has lost its cursor.
+    PollFailed(Instant, Problem, Option<Arc<Watched>>),
     /// All of a poll's watches have lasted for a while.
-    PollWorks {
-        began: Instant,
-    },
-    PollEnded {
-        began: Instant,
-    },
+    PollWorks(Instant),
+    PollEnded(Instant),
     /// The provider's resourceVersions have gone back, as after a restore of its etcd.
     Rewound,
 }
 
 pub enum Command {
-    Sweep {
-        number: u64,
-        extent: Extent,
-    },
+    Sweep(SweepId, Extent),
     CancelSweep,
     /// Start a keyed pass.
     Connect,
@@ -183,8 +154,8 @@ impl WaitingFor {
                     .contains(&problem.reason)
             }
             (Self::Claim, Verdict::Clash(_), _) => true,
-            (Self::Handover(bindings), _, Some(Ownership::Rival { binding, .. })) => {
-                bindings.contains(&**binding)
+            (Self::Handover(owners), _, Some(Ownership::Rival { binding, .. })) => {
+                owners.contains(&**binding)
             }
             _ => false,
         }

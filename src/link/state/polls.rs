@@ -44,10 +44,8 @@ impl Polls {
     }
 
     pub fn problem(&self) -> Option<&Problem> {
-        self.failures
-            .as_ref()
-            .filter(|failures| failures.count > TOLERATED_FAILURES)
-            .map(|failures| &failures.problem)
+        let failures = self.failures.as_ref()?;
+        (failures.count > TOLERATED_FAILURES).then_some(&failures.problem)
     }
 
     pub fn add(&mut self, watched: Arc<Watched>, cursor: String, now: Instant) {
@@ -112,10 +110,8 @@ impl Polls {
 
     /// That proves nothing while a watch that has failed is still waiting for its next try.
     pub fn works(&mut self, began: Instant, all_listed: bool, commands: &mut Vec<Command>) {
-        if all_listed
-            && self.due.is_none()
-            && self.failures.take_if(|failures| failures.last < began).is_some()
-        {
+        let has_all = all_listed && self.due.is_none();
+        if has_all && self.failures.take_if(|failures| failures.last < began).is_some() {
             commands.push(Command::Report);
         }
     }
@@ -127,12 +123,7 @@ impl Polls {
     }
 
     /// Starts the polls that are due. Otherwise returns when some will be.
-    pub fn schedule(
-        &mut self,
-        window: Duration,
-        now: Instant,
-        commands: &mut Vec<Command>,
-    ) -> Option<Instant> {
+    pub fn schedule(&mut self, span: Duration, now: Instant, commands: &mut Vec<Command>) -> Option<Instant> {
         let new_round = self.running.is_empty();
         let due = if new_round && self.round_end.is_some() { Some(now) } else { self.due }?;
         let due = self.failures.as_ref().map_or(due, |failures| due.max(failures.pause_until));
@@ -140,12 +131,11 @@ impl Polls {
             return Some(due);
         }
         // Whole seconds, as the server counts. The jitter spreads links that started together.
-        let longest = window.as_secs().max(1);
+        let longest = span.as_secs().max(1);
         let aged = new_round && self.round_end.is_some();
         self.round_end.take_if(|_| new_round);
-        let end = *self
-            .round_end
-            .get_or_insert(now + Duration::from_secs(longest - fastrand::u64(0..=longest / 20)));
+        let length = Duration::from_secs(longest - fastrand::u64(0..=longest / 20));
+        let end = *self.round_end.get_or_insert(now + length);
         if end < now + Duration::from_secs(1) {
             return None;
         }

@@ -34,7 +34,7 @@ type Step = fn(&mut Scene);
 fn synced() -> Arc<SyncedType> {
     let kind = Kind::of::<ConfigMap>();
     let id = Arc::new(TypeId::new(Flow::Export, &kind, Sources::InConsumer));
-    Arc::new(SyncedType::new(id, kind, ["a".to_owned()].into(), [].into()))
+    Arc::new(SyncedType::new(id, kind, ["a".to_owned()].into(), &[].into()))
 }
 
 fn key(name: usize) -> Key {
@@ -56,7 +56,7 @@ impl Scene {
     fn on(&mut self, event: Event) {
         for command in self.state.on(event, self.now) {
             self.done.push(match command {
-                Command::Sweep { number, extent } => {
+                Command::Sweep(number, extent) => {
                     let parts =
                         extent.resources.iter().chain(&extent.namespaces).cloned().collect::<Vec<_>>();
                     self.sweep = (number, extent);
@@ -96,7 +96,7 @@ impl Scene {
         let sweep = self.sweep.0;
         self.on(Event::Provider(ProviderEvent::Connection(Ok(()))));
         self.on(Event::Opened { sweep, types: vec![synced()], writable: Arc::default(), whole: true });
-        self.on(Event::Listed { sweep, watched: watched(namespace), cursor: sweep.to_string() });
+        self.on(Event::Listed(sweep, watched(namespace), sweep.to_string()));
     }
 
     fn finish(&mut self, namespace: &str, problems: Vec<TypeProblem>) {
@@ -105,10 +105,10 @@ impl Scene {
         let skipped =
             (!extent.has(Flow::Export, "configmaps")).then(|| synced().id.clone()).into_iter().collect();
         let (troubled, listed) = (!problems.is_empty(), [watched(namespace)].into());
-        self.on(Event::Swept {
+        self.on(Event::Swept(
             sweep,
-            swept: Some(Swept { extent, problems, troubled, look_again: false, listed, skipped }),
-        });
+            Some(Swept { extent, problems, troubled, look_again: false, listed, skipped }),
+        ));
     }
 }
 
@@ -126,7 +126,7 @@ const SWEPT: Step = |scene| scene.finish("a", Vec::new());
 const SWEPT_B: Step = |scene| scene.finish("b", Vec::new());
 const SWEPT_PARTLY: Step =
     |scene| scene.finish("a", vec![TypeProblem::sync("secrets", problem(Reason::Forbidden))]);
-const UNCONNECTED: Step = |scene| scene.on(Event::Swept { sweep: scene.sweep.0, swept: None });
+const UNCONNECTED: Step = |scene| scene.on(Event::Swept(scene.sweep.0, None));
 const NAMESPACE: Step =
     |scene| scene.on(Event::Changed(Extent { namespaces: ["b".to_owned()].into(), ..Extent::default() }));
 const MANIFESTS: Step =
@@ -144,20 +144,16 @@ const EDIT: Step = |scene| scene.on(Event::Recheck(key(0)));
 const CLAIM: Step = |scene| scene.on(Event::Claim(key(0)));
 const CONNECTED: Step = |scene| scene.on(Event::KeyedPassConnected(true));
 const DONE: Step = |scene| {
-    scene.on(Event::Returned { key: key(0), outcome: Some(Verdict::Gone.into()), holder: Holder::KeyedPass });
+    scene.on(Event::Returned(key(0), Some(Verdict::Gone.into()), Holder::KeyedPass));
 };
 const ADVANCED: Step = |scene| scene.on(Event::Advanced(watched("a"), "99".into()));
-const POLL_ENDED: Step = |scene| scene.on(Event::PollEnded { began: scene.poll });
-const POLL_WORKS: Step = |scene| scene.on(Event::PollWorks { began: scene.poll });
+const POLL_ENDED: Step = |scene| scene.on(Event::PollEnded(scene.poll));
+const POLL_WORKS: Step = |scene| scene.on(Event::PollWorks(scene.poll));
 const POLL_BROKE: Step = |scene| {
-    scene.on(Event::PollFailed { began: scene.poll, problem: problem(Reason::Unreachable), lost: None });
+    scene.on(Event::PollFailed(scene.poll, problem(Reason::Unreachable), None));
 };
 const WATCH_LOST: Step = |scene| {
-    scene.on(Event::PollFailed {
-        began: scene.poll,
-        problem: problem(Reason::Unreachable),
-        lost: Some(watched("a")),
-    });
+    scene.on(Event::PollFailed(scene.poll, problem(Reason::Unreachable), Some(watched("a"))));
 };
 /// It has been swept, and polls from the cursor 1.
 const RUNNING: Step = |scene| [SERVE, SWEPT, SECOND].iter().for_each(|step| step(scene));

@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 
-use bindery_api::Reason;
-
 use crate::{
     decide::{End, Facts, Key, Observation},
     link::{lister::Lister, pass::Pass, state::Event, synced_type::SyncedType},
-    object::{Place, Problem},
+    object::{Place, Problem, Result, problem},
 };
 
 /// A provider can invent copies without end.
@@ -19,35 +17,26 @@ pub struct Copies {
     news: HashMap<Place, Box<Facts>>,
     sweep: u64,
     /// Unset if they were not listed.
-    lister: Option<Lister>,
+    pub lister: Option<Lister>,
 }
 
 impl Copies {
-    pub async fn list(
-        pass: &Pass,
-        synced: &SyncedType,
-        lister: &mut Lister,
-        sweep: u64,
-    ) -> Result<Self, Problem> {
-        let mut news = HashMap::new();
+    pub async fn list(pass: &Pass, synced: &SyncedType, sweep: u64) -> Result<Self> {
+        let (mut lister, mut news) = (Lister::of(pass, synced, End::Copy), HashMap::new());
         while let Some(copy) = lister.next().await {
             let Some(key) = pass.reader.key_of_copy(synced, &copy.metadata) else { continue };
             let facts = pass.reader.facts(synced, &copy, &pass.reader.marker(synced, &key.place));
             if pass.link.entry(&key, |entry| entry.copy.as_ref() == Some(&facts)) == Some(true) {
-                pass.link.send(Event::CopyListed { key, sweep });
+                pass.link.send(Event::CopyListed(key, sweep));
             } else {
                 news.insert(key.place, Box::new(facts));
             }
             if news.len() > MOST {
-                return Err(Problem::new(Reason::Unreachable, format!("there are more than {MOST} copies")));
+                return Err(problem!(Unreachable, "there are more than {MOST} copies"));
             }
         }
         pass.link.tell(Event::Tick).await;
-        Ok(Self { news, sweep, lister: None })
-    }
-
-    pub fn found_by(self, lister: Lister) -> Self {
-        Self { lister: Some(lister), ..self }
+        Ok(Self { news, sweep, lister: Some(lister) })
     }
 
     pub fn missed(&self, namespace: &str) -> bool {
@@ -71,16 +60,10 @@ impl Copies {
             return Observation::Unread;
         }
         let (id, near) = (&key.type_id, &key.place.namespace);
-        let namespace = if id.is_in_consumer(End::Copy) {
-            near.clone()
-        } else {
-            pass.config.provider_namespace(id, near)
-        };
-        match (
-            self.news.remove(&key.place).map(|facts| *facts).or_else(|| self.confirmed(pass, key)),
-            self.failure(),
-        ) {
-            (_, Some(problem)) if self.missed(&namespace) => Observation::Unknown(problem),
+        let far = (!id.is_in_consumer(End::Copy)).then(|| pass.config.provider_namespace(id, near));
+        let facts = self.news.remove(&key.place).map(|facts| *facts).or_else(|| self.confirmed(pass, key));
+        match (facts, self.failure()) {
+            (_, Some(problem)) if self.missed(far.as_ref().unwrap_or(near)) => Observation::Unknown(problem),
             (Some(facts), _) => Observation::Present(facts),
             // The list shows only what is ours, and the copy may have been created since.
             (None, _) => Observation::Presumed,

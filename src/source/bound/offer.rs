@@ -7,7 +7,7 @@ use super::{Candidate, Crd, Fit, schema};
 use crate::{
     cluster::{Error, ListQuery, Session, discovery},
     link::{Pass, Prepared, TypeProblem},
-    object::{Kind, Place, Problem},
+    object::{Place, Problem, Result, problem},
     source::selector,
 };
 
@@ -24,13 +24,8 @@ pub enum Offer {
 }
 
 /// The provider's CRDs that `resourceSelector` matches.
-pub async fn select(
-    pass: &Pass,
-    labels: &LabelSelector,
-    prepared: &mut Prepared,
-) -> Result<Vec<Crd>, Problem> {
-    let query =
-        ListQuery::new(&Kind::of::<Crd>(), "").labelled(selector("resourceSelector", labels)?.to_string());
+pub async fn select(pass: &Pass, labels: &LabelSelector, prepared: &mut Prepared) -> Result<Vec<Crd>> {
+    let query = ListQuery::of::<Crd>("").labelled(selector("resourceSelector", labels)?.to_string());
     let mut listing = pass.provider.list(&query).await?;
     let mut crds = Vec::new();
     while let Some(crd) = listing.next::<Crd>().await? {
@@ -60,9 +55,7 @@ pub fn refuse(resource: String, prepared: &mut Prepared) {
     let message = "built-in kinds and bindery's own cannot be bound; deliver them as manifests";
     let problem = Problem::new(Reason::ResourceNotFound, message);
     prepared.offers.insert(resource.clone(), false);
-    prepared
-        .type_problems
-        .push(TypeProblem { unless_offered: true, ..TypeProblem::schema(resource, problem) });
+    prepared.report_unless_offered(TypeProblem::schema(resource, problem));
 }
 
 /// Asks the provider about one resource, and notes the answer.
@@ -73,12 +66,8 @@ pub async fn ask(pass: &Pass, candidate: &mut Candidate, prepared: &mut Prepared
         return Offer::Described(Box::new(crd));
     }
     let provider = &pass.provider;
-    let absent = || {
-        Problem::new(
-            Reason::ResourceNotFound,
-            "the provider has no such CRD; check the name, or install it there",
-        )
-    };
+    let absent =
+        || problem!(ResourceNotFound, "the provider has no such CRD; check the name, or install it there");
     let offer = match read(provider, &name, prepared).await {
         Ok(Some(crd)) => Ok(Offer::Described(Box::new(crd))),
         Ok(None) => Ok(Offer::Absent(absent())),
@@ -103,16 +92,14 @@ pub async fn ask(pass: &Pass, candidate: &mut Candidate, prepared: &mut Prepared
         prepared.offers.insert(name.clone(), !candidate.selected && !matches!(offer, Offer::Absent(_)));
     }
     if let (Offer::Absent(problem), false) = (&offer, candidate.selected) {
-        prepared
-            .type_problems
-            .push(TypeProblem { unless_offered: true, ..TypeProblem::schema(name, problem.clone()) });
+        prepared.report_unless_offered(TypeProblem::schema(name, problem.clone()));
     }
     offer
 }
 
 /// A list of one, since that also gives a cursor to watch the CRD from.
 async fn read(provider: &Session, name: &str, prepared: &mut Prepared) -> Result<Option<Crd>, Error> {
-    let query = ListQuery::new(&Kind::of::<Crd>(), "").named(name);
+    let query = ListQuery::of::<Crd>("").named(name);
     let crd = match provider.list(&query).await {
         Ok(mut listing) => {
             let crd = listing.next::<Crd>().await?;
@@ -154,10 +141,8 @@ pub fn fit(candidate: &Candidate, offer: &Offer, installed: &Crd) -> (Fit, Optio
     fit.version = Some(version.to_owned());
     let changes = schema::compare(&installed.spec, version, &derived, version);
     let problem = (!changes.is_empty()).then(|| {
-        mismatch(format!(
-            "the provider's schema differs from this cluster's: {}; align them",
-            changes.describe()
-        ))
+        let changes = changes.describe();
+        mismatch(format!("the provider's schema differs from this cluster's: {changes}; align them"))
     });
     // One object would mean different things on the two sides.
     fit.barred = problem.clone().filter(|_| !changes.defaults.is_empty());

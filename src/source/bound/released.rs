@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use bindery_api::Reason;
+use futures::future::OptionFuture;
 use tokio::time::timeout;
 
 use super::route::unheard;
 use crate::{
     decide::Ownership,
     link::{Link, Role, Subject},
-    object::{Meta, Place, Problem},
+    object::{Meta, Place, Result, problem},
 };
 
 /// How long a provider that does not answer holds up an object which shows no sign of ever having had a copy.
@@ -17,22 +17,19 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The ID of another provider that has a released copy of this object. `waited` is how long they have had to
 /// answer.
-pub async fn find(subject: Subject<'_>, object: &Meta, waited: Duration) -> Result<Option<String>, Problem> {
+pub async fn find(subject: Subject<'_>, object: &Meta, waited: Duration) -> Result<Option<String>> {
     let Subject { pass, synced, .. } = subject;
     for peer in pass.config.group.links().iter().filter(|peer| **peer != pass.link) {
         let state = peer.provider();
         if state.role != Role::Active || state.offers(&synced.id.resource) == Some(false) {
             continue;
         }
-        let answer = if state.is_connected() {
-            timeout(PATIENCE, ask(subject, peer)).await.ok().flatten()
-        } else {
-            None
-        };
+        let asked = OptionFuture::from(state.is_connected().then(|| timeout(PATIENCE, ask(subject, peer))));
+        let answer = asked.await.and_then(Result::ok).flatten();
         match answer {
             Some(true) => return Ok(state.id.clone()),
             None if state.connection.is_none() && waited < PATIENCE => {
-                return Err(Problem::new(Reason::Progressing, "it waits for every provider to answer"));
+                return Err(problem!(Progressing, "it waits for every provider to answer"));
             }
             None if object.has_our_status() => return Err(unheard(&state)),
             Some(false) | None => {}
@@ -43,13 +40,8 @@ pub async fn find(subject: Subject<'_>, object: &Meta, waited: Duration) -> Resu
 
 /// `None` if the provider cannot say.
 async fn ask(Subject { pass, synced, key, .. }: Subject<'_>, peer: &Link) -> Option<bool> {
-    let connection = pass
-        .reading(
-            &format!("provider {}", peer.provider().name),
-            pass.began,
-            crate::link::connect(peer, &pass.config),
-        )
-        .await;
+    let name = format!("provider {}", peer.provider().name);
+    let connection = pass.reading(&name, pass.began, crate::link::connect(peer, &pass.config)).await;
     let marker = pass.reader.marker(synced, &key.place);
     match Result::as_ref(&connection).ok()?.session.get_meta(&synced.kind, &Place::from(&marker.copy)).await {
         Ok(copy) => Some(

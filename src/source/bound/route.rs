@@ -12,7 +12,7 @@ use bindery_api::{
 
 use crate::{
     link::{ProviderState, Role},
-    object::{Meta, Problem},
+    object::{Meta, Problem, problem},
     source::{ResolvedSpec, Rival},
 };
 
@@ -65,9 +65,8 @@ impl Question<'_> {
             self.object.label(markers::PLACED_ON).filter(|_| self.admitted || marked_by.is_some());
         let labelled = placed_on.and_then(|id| self.find(|peer| peer.provider.stands_for(id)));
         // A label can be edited or wiped, and a provider can forge a copy. What we have synced is certain.
-        let found = || {
-            self.find(|peer| placed_on.is_none() && peer.holds_copy && self.may_have_lived_on(&peer.provider))
-        };
+        let has_copy = |peer: &Peer| peer.holds_copy && self.may_have_lived_on(&peer.provider);
+        let found = || self.find(|peer| placed_on.is_none() && has_copy(peer));
         if let Some(index) = self.find(|peer| peer.vouches).or(labelled).or_else(found) {
             return Route::Stays(index);
         }
@@ -165,11 +164,9 @@ impl Question<'_> {
         let possible: Vec<_> = active.filter(|(index, _)| offer(index) != Some(false)).collect();
         let about_to_answer =
             |(index, peer): &(usize, &Peer)| offer(index).is_none() && peer.provider.failure().is_none();
+        let unoffered = || problem!(ResourceNotFound, "no provider offers its resource; add one that does");
         match &possible[..] {
-            [] => Route::Nowhere(Problem::new(
-                Reason::ResourceNotFound,
-                "no provider offers its resource; add one that does",
-            )),
+            [] => Route::Nowhere(unoffered()),
             [(index, _)] => Route::Goes(*index),
             several if several.iter().filter(|peer| !about_to_answer(peer)).count() < 2 => waiting(),
             several => {
@@ -215,10 +212,7 @@ impl Question<'_> {
 pub fn unheard(provider: &ProviderState) -> Problem {
     let name = &provider.name;
     if provider.failure().is_none() {
-        return Problem::new(
-            Reason::Progressing,
-            format!("it waits until {name} is known to have no copy of it"),
-        );
+        return problem!(Progressing, "it waits until {name} is known to have no copy of it");
     }
     let message = format!(
         "it may already have a copy on {name}, which cannot be reached, and waits for it. If the object is new, \
@@ -229,10 +223,9 @@ pub fn unheard(provider: &ProviderState) -> Problem {
 }
 
 fn waiting() -> Route {
-    Route::Nowhere(Problem::new(Reason::Progressing, "it waits for every provider to answer"))
+    Route::Nowhere(problem!(Progressing, "it waits for every provider to answer"))
 }
 
 fn overlap(binding: &str) -> Route {
-    let message = format!("Binding {binding} covers it too, and has it; narrow one of the two");
-    Route::Taken(Problem::new(Reason::Overlap, message))
+    Route::Taken(problem!(Overlap, "Binding {binding} covers it too, and has it; narrow one of the two"))
 }

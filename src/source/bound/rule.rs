@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bindery_api::{
-    Reason,
     binding::DeletionPolicy,
     markers::{self, Owner},
     status::Flow,
@@ -21,7 +20,7 @@ use crate::{
         removal::{Cause, Evidence},
     },
     link::{Config, Link, LinkState, Pass, Prepared, Role, Source, Subject, SyncedType},
-    object::{Kind, Meta, Place, Problem},
+    object::{Kind, Meta, Place, Problem, Result, problem},
     source::conflict,
 };
 
@@ -74,10 +73,8 @@ impl BoundSource {
         let unserved = |problem, ours: bool| {
             // `Orphan` frees an object from an owner that is not there to do it.
             let orphaned = self.is_orphaned(synced, object) && (ours || former_owner.is_some());
-            Duty::Unserved(
-                BoundObject { orphaned, annotates: ours, ..BoundObject::of(object, None) },
-                problem,
-            )
+            let marks = BoundObject { orphaned, annotates: ours, ..BoundObject::of(object, None) };
+            Duty::Unserved(marks, problem)
         };
         let (index, placement) = match question.route() {
             Route::Stays(index) => (index, Placement::Settled(question.placement_changed(index))),
@@ -104,17 +101,12 @@ impl BoundSource {
 
     /// A copy that has no source here, or whose source lives on another provider.
     fn stray(pass: &Pass, synced: &SyncedType) -> Intent {
-        Intent::Remove(Cause::Stray {
-            unbinding: synced.retiring || pass.link.provider().role == Role::Leaving,
-        })
+        let unbinding = synced.retiring || pass.link.provider().role == Role::Leaving;
+        Intent::Remove(Cause::Stray { unbinding })
     }
 
-    fn serve(
-        &self,
-        Subject { pass, synced, source, .. }: Subject<'_>,
-        object: &Meta,
-        placement: Placement,
-    ) -> Intent {
+    fn serve(&self, subject: Subject<'_>, object: &Meta, placement: Placement) -> Intent {
+        let Subject { pass, synced, source, .. } = subject;
         let (settled_here, warning) = match placement {
             Placement::Settled(warning) => (true, warning),
             Placement::New => (false, None),
@@ -122,14 +114,11 @@ impl BoundSource {
         };
         let closing = self.scope.resolved.closing.contains(&object.namespace);
         if object.deleting() || synced.retiring {
-            return Intent::Remove(if object.deleting() || closing {
-                Cause::Deleted
-            } else {
-                Cause::Unbound
-            });
+            let deleted = object.deleting() || closing;
+            return Intent::Remove(if deleted { Cause::Deleted } else { Cause::Unbound });
         }
         if closing {
-            return Intent::Hold(Problem::new(Reason::Progressing, "its namespace is being deleted"));
+            return Intent::Hold(problem!(Progressing, "its namespace is being deleted"));
         }
         if let Some(problem) = synced.unserved.as_ref().or(synced.barred.as_ref().filter(|_| !settled_here)) {
             return Intent::Hold(problem.clone());
@@ -157,10 +146,8 @@ impl BoundSource {
         if object.age() <= waited || object.annotation(markers::CLUSTER_ID).is_some() {
             return None;
         }
-        released::find(subject, object, waited)
-            .await
-            .transpose()
-            .map(|found| found.map_or_else(Intent::Hold, Intent::PlaceOn))
+        let found = released::find(subject, object, waited).await.transpose()?;
+        Some(found.map_or_else(Intent::Hold, Intent::PlaceOn))
     }
 }
 
@@ -174,18 +161,11 @@ impl Source for BoundSource {
         self.add_types(pass, prepared).await;
     }
 
-    fn concerns(
-        &self,
-        link: &Link,
-        config: &Config,
-        synced: &Arc<SyncedType>,
-        key: &Key,
-        source: &Meta,
-    ) -> bool {
-        matches!(self.duty(config, synced, key, source), Duty::Of(target, _) if target == *link)
+    fn concerns(&self, link: &Link, config: &Config, of: &Arc<SyncedType>, key: &Key, source: &Meta) -> bool {
+        matches!(self.duty(config, of, key, source), Duty::Of(target, _) if target == *link)
     }
 
-    async fn desired(&self, subject: Subject<'_>) -> Result<Desired, Problem> {
+    async fn desired(&self, subject: Subject<'_>) -> Result<Desired> {
         let Subject { pass, synced, key, source, .. } = subject;
         let Some(object) = source.meta() else {
             let tombstone = pass.link.entry(key, |entry| entry.tombstone.clone()).flatten();
@@ -230,7 +210,7 @@ impl Source for BoundSource {
         conflict::on_provider(config, ownership)
     }
 
-    async fn evidence(&self, subject: Subject<'_>, cause: Cause) -> Result<Evidence, Problem> {
+    async fn evidence(&self, subject: Subject<'_>, cause: Cause) -> Result<Evidence> {
         let Subject { pass, synced, source, since, .. } = subject;
         if let Cause::Stray { unbinding } = cause {
             // An object that `Orphan` let go during an outage looks just the same.
@@ -242,10 +222,7 @@ impl Source for BoundSource {
         // Deleting a CRD deletes its objects, and that must not cost their copies.
         let (kind, crd) = (Kind::of::<Crd>(), Place::global(&synced.id.resource));
         let crd = pass.reading(&crd.name, since, pass.config.home.get_meta(&kind, &crd)).await;
-        let stands = Result::as_ref(&crd)
-            .map_err(crate::cluster::Error::problem)?
-            .as_ref()
-            .is_some_and(|crd| !crd.deleting());
+        let stands = Result::clone(&crd)?.is_some_and(|crd| !crd.deleting());
         Ok(if stands { Evidence::Clear } else { Evidence::Unexplained })
     }
 }

@@ -79,14 +79,11 @@ fn same(field: &str, offered: &str, installed: &str) -> Result<(), String> {
 fn served<'a>(offered: &'a Crd, name: &str) -> Result<&'a Version, String> {
     let all = || offered.spec.versions.iter().filter(|version| version.served);
     all().find(|version| version.name == name).ok_or_else(|| {
-        let names: Vec<&str> = all().map(|version| version.name.as_str()).collect();
-        if names.is_empty() {
-            "the provider serves no version of it".to_owned()
-        } else {
-            format!(
-                "the provider does not serve version {name}; set the resource's version to {}",
-                names.join(" or ")
-            )
+        match all().map(|version| version.name.as_str()).collect::<Vec<_>>().join(" or ").as_str() {
+            "" => "the provider serves no version of it".to_owned(),
+            names => {
+                format!("the provider does not serve version {name}; set the resource's version to {names}")
+            }
         }
     })
 }

@@ -33,12 +33,8 @@ impl Unrouted {
             noted.problem.as_ref() != problem || !noted.version.includes(&object.version())
         });
         if is_news {
-            let noted = Noted {
-                synced: synced.clone(),
-                version: object.version(),
-                problem: problem.cloned(),
-                due: true,
-            };
+            let (synced, version, problem) = (synced.clone(), object.version(), problem.cloned());
+            let noted = Noted { synced, version, problem, due: true };
             objects.insert(key.clone(), noted);
             self.due.notify_one();
         }

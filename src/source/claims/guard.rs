@@ -4,7 +4,7 @@ use bindery_api::{markers::CopyMarker, status::Flow};
 use serde_json::Value;
 
 use crate::{
-    cluster::{kubeconfig, text},
+    cluster::{kubeconfig::looks_like_one, text},
     object::{Kind, Meta, Object},
     source::Neighbours,
 };
@@ -26,10 +26,8 @@ pub fn forbidden(
     let (meta, secret) = (&object.metadata, kind.is("", "Secret"));
     let secret_type = object.body.get("type").and_then(Value::as_str).unwrap_or_default();
     let holds_kubeconfig = || {
-        let values = object.body.get("data").and_then(Value::as_object).into_iter().flatten();
-        values
-            .filter_map(|(_, value)| text::base64(value.as_str()?))
-            .any(|bytes| kubeconfig::looks_like_one(&bytes))
+        let mut values = object.body.get("data").and_then(Value::as_object).into_iter().flatten();
+        values.any(|(_, value)| value.as_str().and_then(text::base64).is_some_and(|it| looks_like_one(&it)))
     };
     if secret_type == "kubernetes.io/service-account-token" {
         Some("a service-account token")

@@ -7,9 +7,7 @@ mod parser;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Ordering;
-use std::collections::HashSet;
-use std::ptr;
+use std::{cmp::Ordering, collections::HashSet, ptr};
 
 use serde_json::Value;
 
@@ -104,9 +102,7 @@ impl Selector {
         match self {
             Self::Field(name) => value.get(name).into_iter().collect(),
             Self::Children => children(value),
-            Self::Index(index) => {
-                offset(*index, list.len()).and_then(|at| list.get(at)).into_iter().collect()
-            }
+            Self::Index(index) => Vec::from_iter(offset(*index, list.len()).and_then(|at| list.get(at))),
             Self::Slice { start, end, stride } => {
                 let bound = |index: isize| offset(index, list.len()).unwrap_or(0);
                 let (start, end) = (start.map_or(0, bound), end.map_or(list.len(), bound));
@@ -169,9 +165,7 @@ fn reaches(steps: &[Step], field: &[Step]) -> bool {
         // A path that ends at a list yields its items.
         [] => is_item && below.is_empty(),
         [Step::Descend, ..] => true,
-        [Step::Select(selectors), rest @ ..] => {
-            selectors.iter().any(|one| one.overlaps(part)) && reaches(rest, below)
-        }
+        [Step::Select(any), rest @ ..] => any.iter().any(|one| one.overlaps(part)) && reaches(rest, below),
         [Step::Filter(test), rest @ ..] => is_item && (test.reaches(below) || reaches(rest, below)),
     }
 }

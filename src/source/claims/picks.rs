@@ -15,7 +15,7 @@ use super::jsonpath::Path;
 use crate::{
     decide::{Key, Reference, Sources, TypeId},
     link::{Prepared, TypeProblem},
-    object::{Kind, Object, Place, Problem},
+    object::{Kind, Object, Place, Problem, Result, problem},
     source::selector,
 };
 
@@ -52,11 +52,8 @@ pub struct ReferencePath {
 }
 
 pub fn type_id(flow: Flow, kind: &Kind) -> Arc<TypeId> {
-    Arc::new(TypeId::new(
-        flow,
-        kind,
-        if flow == Flow::Import { Sources::OnProvider } else { Sources::InConsumer },
-    ))
+    let sources = if flow == Flow::Import { Sources::OnProvider } else { Sources::InConsumer };
+    Arc::new(TypeId::new(flow, kind, sources))
 }
 
 fn unbound_reference(resource: &str) -> Problem {
@@ -67,7 +64,7 @@ fn unbound_reference(resource: &str) -> Problem {
 }
 
 impl Claims {
-    pub(in crate::source) fn validate(spec: &BindingSpec) -> Result<(), Problem> {
+    pub(in crate::source) fn validate(spec: &BindingSpec) -> Result<()> {
         let may_bind = |resource: &str| {
             spec.resource_selector.is_some() || spec.resources.iter().any(|bound| bound.name == resource)
         };
@@ -92,7 +89,7 @@ impl Claims {
                 prepared.types.iter().any(|synced| synced.id.placed && synced.id.resource == *resource);
             if !synced && spec.resources.iter().all(|bound| bound.name != *resource) {
                 let problem = TypeProblem::sync(resource, unbound_reference(resource));
-                prepared.type_problems.push(TypeProblem { unless_offered: true, ..problem });
+                prepared.report_unless_offered(problem);
             }
         }
     }
@@ -112,16 +109,15 @@ impl Claims {
 
     pub(in crate::source) fn read_status_of(&self, resource: &str) -> bool {
         let imports = self.all.iter().filter(|claim| claim.type_id.flow == Flow::Import);
-        imports
-            .flat_map(|claim| &claim.paths)
-            .any(|path| path.resource == resource && path.path.may_read(".status"))
+        let mut paths = imports.flat_map(|claim| &claim.paths);
+        paths.any(|path| path.resource == resource && path.path.may_read(".status"))
     }
 }
 
 impl ReferencePath {
-    fn new(ClaimReference { resource, json_path, suffix }: &ClaimReference) -> Result<Self, Problem> {
+    fn new(ClaimReference { resource, json_path, suffix }: &ClaimReference) -> Result<Self> {
         let path = Path::parse(json_path)
-            .map_err(|error| Problem::new(Reason::InvalidClaim, format!("jsonPath {json_path}: {error}")))?;
+            .map_err(|error| problem!(InvalidClaim, "jsonPath {json_path}: {error}"))?;
         let id = u64::from_str_radix(&short_hash(format!("{resource}\n{json_path}\n{suffix}"), 10), 16)
             .unwrap_or_default();
         Ok(Self { resource: resource.clone(), path, suffix: suffix.clone(), id })
@@ -134,8 +130,9 @@ impl ReferencePath {
 }
 
 impl Claim {
-    fn new(claim: &PermissionClaim) -> Result<Self, Problem> {
+    fn new(claim: &PermissionClaim) -> Result<Self> {
         let kind = Kind::from(claim.resource);
+        let flow = if claim.direction == Direction::ToProvider { Flow::Export } else { Flow::Import };
         let selector = claim.selector.as_ref().map(|labels| {
             let parsed = selector("selector", labels)
                 .map_err(|problem| Problem::new(Reason::InvalidClaim, problem.message))?;
@@ -143,10 +140,7 @@ impl Claim {
             Ok::<_, Problem>((parsed, mark))
         });
         Ok(Self {
-            type_id: type_id(
-                if claim.direction == Direction::ToProvider { Flow::Export } else { Flow::Import },
-                &kind,
-            ),
+            type_id: type_id(flow, &kind),
             names: claim.names.iter().cloned().collect(),
             selector: selector.transpose()?,
             paths: claim.references.iter().map(ReferencePath::new).collect::<Result<_, _>>()?,

@@ -5,13 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use bindery_api::{markers, status::Flow};
+use bindery_api::{
+    markers,
+    status::{Flow, InventoryEntry},
+};
 
 use super::picks::Claim;
 use crate::{
     cluster::ListQuery,
     link::{Lister, Pass, SyncedType, Written},
-    object::{Object, Problem},
+    object::{Object, Result},
 };
 
 /// The bound objects whose references these claims read, for the claimed objects of one namespace.
@@ -24,9 +27,7 @@ pub struct Referrers<'a> {
 impl Referrers<'_> {
     /// Each type that may have any, with the namespace that they are in.
     fn types(&self) -> impl Iterator<Item = (Arc<SyncedType>, &str)> {
-        let is_read = |synced: &Arc<SyncedType>| {
-            synced.id.flow == Flow::Bound && reads(self.claims, &synced.id.resource)
-        };
+        let is_read = |synced: &Arc<SyncedType>| synced.id.placed && reads(self.claims, &synced.id.resource);
         self.pass.link.types().into_iter().filter(is_read).filter_map(|synced| {
             if synced.kind.namespaced {
                 synced.reaches(self.namespace).then_some((synced, self.namespace))
@@ -42,16 +43,14 @@ impl Referrers<'_> {
     }
 
     /// The names that the consumer's objects on this provider refer to.
-    pub async fn in_consumer(&self) -> Result<HashSet<String>, Problem> {
+    pub async fn in_consumer(&self) -> Result<HashSet<String>> {
         let (config, state, mut names) = (&self.pass.config, self.pass.link.provider(), HashSet::new());
         for (synced, near) in self.types() {
             let mut lister = Lister::single(config.consumer(near), ListQuery::new(&synced.kind, near));
             while let Some(object) = lister.next().await {
                 // An object that has just been unbound no longer says where it was.
-                let here = object
-                    .metadata
-                    .label(markers::PLACED_ON)
-                    .map_or(synced.retiring, |id| state.stands_for(id));
+                let placed_on = object.metadata.label(markers::PLACED_ON);
+                let here = placed_on.map_or(synced.retiring, |id| state.stands_for(id));
                 if here && !object.metadata.deleting() {
                     names.extend(self.names_in(&synced, &object));
                 }
@@ -62,22 +61,18 @@ impl Referrers<'_> {
     }
 
     /// The names that copies on the provider refer to, each with whether one of those copies is still ours.
-    pub async fn on_provider(&self) -> Result<HashMap<String, bool>, Problem> {
+    pub async fn on_provider(&self) -> Result<HashMap<String, bool>> {
         let (pass, provider, mut names) = (self.pass, self.pass.link.provider(), HashMap::new());
-        for (synced, near) in self.types().filter(|(synced, _)| {
-            !synced.dormant || pass.link.read(|state| state.ledger.of_type(&synced.id).next().is_some())
-        }) {
-            if !provider.allowed.contains(&synced.id, near) {
+        for (synced, near) in self.types() {
+            let has_keys = pass.link.read(|state| state.ledger.of_type(&synced.id).next().is_some());
+            if synced.dormant && !has_keys || !provider.allowed.contains(&synced.id, near) {
                 continue;
             }
             let far = pass.config.provider_namespace(&synced.id, near);
             let mut lister = Lister::single(&pass.provider, ListQuery::new(&synced.kind, &far));
             while let Some(mut copy) = lister.next().await {
-                let Some(key) = pass
-                    .reader
-                    .key_of_copy(&synced, &copy.metadata)
-                    .filter(|key| key.place.namespace == near)
-                else {
+                let key = pass.reader.key_of_copy(&synced, &copy.metadata);
+                let Some(key) = key.filter(|key| key.place.namespace == near) else {
                     continue;
                 };
                 let pretended =
@@ -109,11 +104,6 @@ fn reads(claims: &[Claim], resource: &str) -> bool {
 /// Whether every resource that these claims read is synced, or has never had a copy.
 pub fn are_all_visible(pass: &Pass, claims: &[Claim]) -> bool {
     let (types, recorded) = (pass.link.types(), pass.config.group.inventory_of(Flow::Bound));
-    let mut read = recorded
-        .iter()
-        .map(bindery_api::status::InventoryEntry::resource)
-        .filter(|resource| reads(claims, resource));
-    read.all(|resource| {
-        types.iter().any(|synced| synced.id.flow == Flow::Bound && synced.id.resource == resource)
-    })
+    let mut read = recorded.iter().map(InventoryEntry::resource).filter(|name| reads(claims, name));
+    read.all(|resource| types.iter().any(|synced| synced.id.placed && synced.id.resource == resource))
 }

@@ -3,9 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
-use bindery_api::{Reason, binding::DeletionPolicy, markers, status::Flow};
+use bindery_api::{binding::DeletionPolicy, markers, markers::ADOPT, status::Flow};
 use kube::core::SelectorExt;
-use serde_json::{Map, Value};
 
 use super::{
     guard,
@@ -18,7 +17,7 @@ use crate::{
         removal::{Cause, Evidence},
     },
     link::{Config, Link, LinkState, Pass, Prepared, Role, Source, Subject, SyncedType},
-    object::{Kind, Meta, Object, Place, Problem},
+    object::{Body, Kind, Meta, Object, Place, Problem, Result, problem},
     source::{Scope, conflict},
 };
 
@@ -39,11 +38,8 @@ impl ClaimSource {
             claim.selector.iter().filter(|(selector, _)| covered && selector.matches(&object.labels));
         let referenced =
             claim.paths.iter().filter(|path| link.read(|state| state.ledger.is_referenced(key, path.id)));
-        named
-            .into_iter()
-            .chain(selected.map(|(_, mark)| mark.clone()))
-            .chain(referenced.map(ReferencePath::mark))
-            .collect()
+        let selected = selected.map(|(_, mark)| mark.clone());
+        named.into_iter().chain(selected).chain(referenced.map(ReferencePath::mark)).collect()
     }
 
     fn is_picked(&self, link: &Link, synced: &SyncedType, key: &Key, object: &Meta) -> bool {
@@ -51,10 +47,8 @@ impl ClaimSource {
     }
 
     fn is_referenced(&self, link: &Link, key: &Key) -> bool {
-        self.claims
-            .iter()
-            .flat_map(|claim| &claim.paths)
-            .any(|path| link.read(|state| state.ledger.is_referenced(key, path.id)))
+        let mut paths = self.claims.iter().flat_map(|claim| &claim.paths);
+        paths.any(|path| link.read(|state| state.ledger.is_referenced(key, path.id)))
     }
 
     /// Whether a copy outside the covered namespaces must stay: the spec wants it where the Binding may no
@@ -77,9 +71,7 @@ impl ClaimSource {
         let types = pass.link.types();
         let is_bound = |path: &&ReferencePath| {
             let mut bound = types.iter().filter(|synced| synced.id.flow == Flow::Bound);
-            bound.any(|synced| {
-                synced.id.resource == path.resource && (!synced.retiring || pass.config.unbinding)
-            })
+            bound.any(|it| it.id.resource == path.resource && (!it.retiring || pass.config.unbinding))
         };
         let selectors = self.claims.iter().filter_map(|claim| Some(claim.selector.as_ref()?.1.clone()));
         let selectors = selectors.filter(|_| synced.covered.contains(&key.place.namespace));
@@ -112,9 +104,9 @@ impl ClaimSource {
             return Intent::Clash(crate::object::tidy(&importer.binding, 320));
         }
         match guard::forbidden(synced.id.flow, &synced.kind, source, named, &*self.scope.neighbours) {
-            Some(what) if asked => Intent::Hold(Problem::new(
-                Reason::ClaimRefused,
-                format!("it does not cross, since it is {what}; claim something else"),
+            Some(what) if asked => Intent::Hold(problem!(
+                ClaimRefused,
+                "it does not cross, since it is {what}; claim something else"
             )),
             Some(_) => Intent::Remove(Cause::Unbound),
             None => {
@@ -183,10 +175,7 @@ impl Source for ClaimSource {
     }
 
     fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict> {
-        let adopt = format!(
-            "annotate that object {}=true to let the import take it over, or delete it",
-            markers::ADOPT
-        );
+        let adopt = format!("annotate that object {ADOPT}=true to let the import take it over, or delete it");
         match (ownership, self.id.flow) {
             (Ownership::Rival { binding, .. }, _) => Some(Verdict::Clash(binding.clone())),
             (Ownership::Foreign(what), Flow::Import) => Some(conflict::conflict(what, &adopt)),
@@ -199,7 +188,7 @@ impl Source for ClaimSource {
         !synced.retiring && self.is_picked(link, synced, key, source)
     }
 
-    async fn desired(&self, subject: Subject<'_>) -> Result<Desired, Problem> {
+    async fn desired(&self, subject: Subject<'_>) -> Result<Desired> {
         let Subject { pass, synced, key, source, .. } = subject;
         let closing = self.scope.resolved.closing.contains(&key.place.namespace);
         // The other policies do the same with all that is left, so they need not wait for any read.
@@ -219,7 +208,7 @@ impl Source for ClaimSource {
         Ok(Desired { annotation: source.meta().and_then(Meta::deletion_policy), ..intent.into() })
     }
 
-    async fn cause(&self, subject: Subject<'_>, copy: &Meta) -> Result<Option<Cause>, Problem> {
+    async fn cause(&self, subject: Subject<'_>, copy: &Meta) -> Result<Option<Cause>> {
         let Subject { pass, synced, key, source, since } = subject;
         // A cluster that has replaced the one that an import came from may only not have it yet.
         if matches!(source, SourceState::Absent) && pass.reader.replaced_origin(copy).is_none() {
@@ -230,29 +219,24 @@ impl Source for ClaimSource {
         if picked || !referrers::are_all_visible(pass, &self.claims) {
             return Ok(still_wanted);
         }
-        if !self.is_record_unchanged(subject, copy) && pass.reader.replaced_origin(copy).is_none() {
+        let unchanged = self.is_record_unchanged(subject, copy);
+        if !unchanged && pass.reader.replaced_origin(copy).is_none() {
             return Ok(Some(Cause::Unbound));
         }
         let referrers = self.referrers(subject);
         match &*pass.reading(&reading_name("consumer", subject), since, referrers.in_consumer()).await {
             Err(problem) if problem.may_pass() => Err(problem.clone()),
             Ok(names) if !names.contains(&key.place.name) => {
-                Ok(Some(if self.is_record_unchanged(subject, copy) {
-                    Cause::Unclaimed
-                } else {
-                    Cause::Unbound
-                }))
+                Ok(Some(if unchanged { Cause::Unclaimed } else { Cause::Unbound }))
             }
             Ok(_) | Err(_) => Ok(still_wanted),
         }
     }
 
-    async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence, Problem> {
+    async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence> {
         let Subject { pass, synced, key, source, since } = subject;
-        if self.is_referenced(&pass.link, key)
-            && !synced.retiring
-            && !pass.config.tears_down(&key.place.namespace)
-        {
+        let serves = !synced.retiring && !pass.config.tears_down(&key.place.namespace);
+        if serves && self.is_referenced(&pass.link, key) {
             return Ok(if matches!(source, SourceState::Absent) { Evidence::Clear } else { Evidence::InUse });
         }
         let inherited = |peer: &Link| peer.provider().former_ids.contains(&pass.provider_id);
@@ -272,7 +256,7 @@ impl Source for ClaimSource {
 }
 
 /// A Secret or ConfigMap with only some of its keys.
-fn with_keys(mut body: Map<String, Value>, crosses: impl Fn(&String) -> bool) -> Map<String, Value> {
+fn with_keys(mut body: Body, crosses: impl Fn(&String) -> bool) -> Body {
     let mut dropped = false;
     body.retain(|field, value| {
         let Some(data) = value.as_object_mut().filter(|_| matches!(field.as_str(), "data" | "binaryData"))

@@ -13,14 +13,14 @@ use bindery_api::{
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tokio::time::Instant;
 
-use super::parse::{Document, ParseError, parse};
+use super::parse::{Document, parse};
 use crate::{
-    cluster::Session,
+    cluster::{Session, text::SyntaxError},
     link::Config,
-    object::{Kind, Place, Problem},
+    object::{Body, Kind, Place, Problem, Result},
 };
 
 /// Parsing more than this would hold up the other tasks of a thread.
@@ -52,29 +52,22 @@ pub struct Manifest {
     /// As written, else the default. A cluster-scoped kind ignores it.
     pub namespace: String,
     pub name: String,
-    pub object: Map<String, Value>,
+    pub object: Body,
     pub confidential: bool,
 }
 
 impl Manifest {
-    pub fn new(
-        object: Map<String, Value>,
-        origin: String,
-        default_namespace: &str,
-        confidential: bool,
-    ) -> Self {
+    pub fn new(object: Body, origin: String, default_namespace: &str, confidential: bool) -> Self {
         let text = |value: Option<&Value>| value.and_then(Value::as_str).unwrap_or_default().to_owned();
         let metadata = |field: &str| text(object.get("metadata").and_then(|metadata| metadata.get(field)));
-        let api_version = text(object.get("apiVersion"));
+        let (api_version, namespace) = (text(object.get("apiVersion")), metadata("namespace"));
         let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
         Self {
             origin,
             group: group.into(),
             version: version.into(),
             kind: text(object.get("kind")),
-            namespace: Some(metadata("namespace"))
-                .filter(|written| !written.is_empty())
-                .unwrap_or_else(|| default_namespace.into()),
+            namespace: if namespace.is_empty() { default_namespace.into() } else { namespace },
             name: metadata("name"),
             object,
             confidential,
@@ -112,15 +105,10 @@ impl ManifestSet {
         self.manifests.get(&(group.into(), kind.into())).into_iter().flat_map(BTreeMap::values).flatten()
     }
 
-    pub fn find(&self, kind: &Kind, place: &Place) -> Result<Option<&Manifest>, Problem> {
-        let named = self
-            .manifests
-            .get(&(kind.group.clone(), kind.name.clone()))
-            .and_then(|of_kind| of_kind.get(&place.name));
-        let mut found = named
-            .into_iter()
-            .flatten()
-            .filter(|manifest| !kind.namespaced || manifest.namespace == place.namespace);
+    pub fn find(&self, kind: &Kind, place: &Place) -> Result<Option<&Manifest>> {
+        let of_kind = self.manifests.get(&(kind.group.clone(), kind.name.clone()));
+        let named = of_kind.and_then(|of_kind| of_kind.get(&place.name)).into_iter().flatten();
+        let mut found = named.filter(|manifest| !kind.namespaced || manifest.namespace == place.namespace);
         match (found.next(), found.next()) {
             (Some(first), Some(again)) => Err(invalid(format!(
                 "{}: {} {place} is also at {}; remove one",
@@ -131,7 +119,7 @@ impl ManifestSet {
     }
 
     /// Whether two manifests are one object depends on the kind's scope, which only the provider knows.
-    pub fn check_unique(&self, kind: &Kind) -> Result<(), Problem> {
+    pub fn check_unique(&self, kind: &Kind) -> Result<()> {
         self.of_kind(&kind.group, &kind.name)
             .try_for_each(|manifest| self.find(kind, &manifest.place(kind)).map(drop))
     }
@@ -173,20 +161,14 @@ impl Memory {
     /// Notes the state of the sources, and returns since when they have been in it.
     pub(super) fn see(&self, provider: &str, digest: u64) -> Instant {
         let mut seen = self.seen.lock();
-        let since = seen
-            .get(provider)
-            .filter(|(known, _)| *known == digest)
-            .map_or_else(Instant::now, |(_, since)| *since);
+        let unchanged = seen.get(provider).filter(|(known, _)| *known == digest);
+        let since = unchanged.map_or_else(Instant::now, |(_, since)| *since);
         seen.insert(provider.to_owned(), (digest, since));
         since
     }
 
     /// Always reads the sources.
-    pub(super) async fn load(
-        &self,
-        config: &Config,
-        sources: &[ManifestSource],
-    ) -> Result<Arc<ManifestSet>, Problem> {
+    pub(super) async fn load(&self, config: &Config, sources: &[ManifestSource]) -> Result<Arc<ManifestSet>> {
         let files = Files::read(&config.account, &config.owner.namespace, sources).await?;
         let mut parsed = self.parsed.lock().await;
         let set = match parsed.upgrade().filter(|set| set.digest == files.digest) {
@@ -208,11 +190,7 @@ pub struct Files {
 type Keys = Vec<(String, Vec<u8>)>;
 
 impl Files {
-    pub async fn read(
-        account: &Session,
-        namespace: &str,
-        references: &[ManifestSource],
-    ) -> Result<Self, Problem> {
+    pub async fn read(account: &Session, namespace: &str, references: &[ManifestSource]) -> Result<Self> {
         let (mut sources, mut hasher) = (Vec::new(), DefaultHasher::new());
         for reference in references {
             let (title, keys) = read(account, namespace, reference).await?;
@@ -222,28 +200,19 @@ impl Files {
         Ok(Self { sources, digest: hasher.finish() })
     }
 
-    pub async fn parse(self, owner: &Owner, mapping: &Mapping) -> Result<Arc<ManifestSet>, Problem> {
+    pub async fn parse(self, owner: &Owner, mapping: &Mapping) -> Result<Arc<ManifestSet>> {
         let mut set = ManifestSet { digest: self.digest, ..ManifestSet::default() };
         let default_namespace = mapping.map_namespace(&owner.consumer, &owner.namespace);
         for (title, confidential, keys) in self.sources {
             let mut empty = true;
             for (key, bytes) in keys {
-                let at = |line: Option<u64>| {
-                    format!(
-                        "{title}, key {key}{}",
-                        line.map(|line| format!(", line {line}")).unwrap_or_default()
-                    )
-                };
+                let at = |line: u64| format!("{title}, key {key}, line {line}");
                 let documents = parse_aside(bytes).await;
-                for document in
-                    documents.map_err(|error| invalid(format!("{}: {}", at(error.line), error.message)))?
-                {
-                    set.add(Manifest::new(
-                        document.object,
-                        at(Some(document.line)),
-                        &default_namespace,
-                        confidential,
-                    ));
+                let unreadable =
+                    |error: SyntaxError| invalid(format!("{}: {}", at(error.line), error.message));
+                for document in documents.map_err(unreadable)? {
+                    let origin = at(document.line);
+                    set.add(Manifest::new(document.object, origin, &default_namespace, confidential));
                     empty = false;
                 }
             }
@@ -258,11 +227,7 @@ impl Files {
 }
 
 /// What to call a source, and its keys.
-async fn read(
-    account: &Session,
-    namespace: &str,
-    source: &ManifestSource,
-) -> Result<(String, Keys), Problem> {
+async fn read(account: &Session, namespace: &str, source: &ManifestSource) -> Result<(String, Keys)> {
     let name =
         source.config_map_ref.as_ref().or(source.secret_ref.as_ref()).map_or("", |reference| &reference.name);
     let place = Place::new(namespace, name);
@@ -270,16 +235,12 @@ async fn read(
         data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0))
     };
     let (title, keys) = if source.secret_ref.is_some() {
-        let secret = account.get::<Secret>(&Kind::of::<Secret>(), &place).await?;
+        let secret = account.read::<Secret>(&place).await?;
         (format!("Secret {name}"), secret.map(|secret| binary(secret.data).collect()))
     } else {
-        let keys = account.get::<ConfigMap>(&Kind::of::<ConfigMap>(), &place).await?.map(|map| {
-            map.data
-                .into_iter()
-                .flatten()
-                .map(|(key, text)| (key, text.into_bytes()))
-                .chain(binary(map.binary_data))
-                .collect()
+        let keys = account.read::<ConfigMap>(&place).await?.map(|map| {
+            let texts = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
+            texts.chain(binary(map.binary_data)).collect()
         });
         (format!("ConfigMap {name}"), keys)
     };
@@ -288,10 +249,10 @@ async fn read(
     Ok((title, keys))
 }
 
-async fn parse_aside(bytes: Vec<u8>) -> Result<Vec<Document>, ParseError> {
+async fn parse_aside(bytes: Vec<u8>) -> Result<Vec<Document>, SyntaxError> {
     if bytes.len() <= PARSED_IN_PLACE {
         return parse(&bytes);
     }
     let parsed = tokio::task::spawn_blocking(move || parse(&bytes)).await;
-    parsed.unwrap_or_else(|_| Err(ParseError { line: None, message: "it could not be parsed".into() }))
+    parsed.unwrap_or_else(|_| Err(SyntaxError::new(1, "it could not be parsed")))
 }

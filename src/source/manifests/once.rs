@@ -19,7 +19,7 @@ use crate::{
     cluster::Connection,
     decide::Health,
     link::{Config, Dialer, Group, Links, Live, Places, ProviderState, Report, Spec},
-    object::{Kind, Problem},
+    object::{Kind, Problem, Result, problem},
 };
 
 pub struct Given {
@@ -31,21 +31,15 @@ pub struct Given {
     pub objects: Vec<Map<String, Value>>,
 }
 
-pub struct Applied {
-    pub problems: Vec<Problem>,
-    /// The worst, naming its object.
-    pub health: Health,
-}
-
 #[async_trait]
 impl Dialer for Connection {
-    async fn dial(&self, _: &ProviderState) -> Result<Connection, Problem> {
+    async fn dial(&self, _: &ProviderState) -> Result<Connection> {
         Ok(self.clone())
     }
 }
 
 /// Applies the objects, and prunes the owner's others.
-pub async fn apply_once(connection: Connection, given: Given) -> Applied {
+pub async fn apply_once(connection: Connection, given: Given) -> Result<Health> {
     let mut set = ManifestSet::default();
     for (index, object) in given.objects.into_iter().enumerate() {
         let manifest = Manifest::new(object, format!("object {}", index + 1), &given.namespace, false);
@@ -57,19 +51,11 @@ pub async fn apply_once(connection: Connection, given: Given) -> Applied {
             set.add(manifest);
             continue;
         };
-        let problem = Problem::new(
-            Reason::InvalidManifest,
-            format!("{} ({}): {fault}", manifest.origin, manifest.kind),
-        );
-        return Applied { health: Health::Failed(problem.to_string().into()), problems: vec![problem] };
+        return Err(problem!(InvalidManifest, "{} ({}): {fault}", manifest.origin, manifest.kind));
     }
     let supply = Supply::Given(Arc::new(set));
-    let source = Manifests {
-        supply,
-        memory: Memory::new(Patience::Applied),
-        health_checks: Vec::new(),
-        neighbours: None,
-    };
+    let memory = Memory::new(Patience::Applied);
+    let source = Manifests { supply, memory, health_checks: Vec::new(), neighbours: None };
     let everywhere = |kind: &Kind| InventoryEntry {
         namespaces: [String::new()].into(),
         ..kind.inventory_entry(Flow::Manifest)
@@ -97,32 +83,22 @@ pub async fn apply_once(connection: Connection, given: Given) -> Applied {
     let mut links = Links::new(Spec { config: Arc::new(config), sources: vec![Arc::new(source)] });
     links.arrange(vec![provider], &[], |_| 0).await;
     links.sweep_once().await;
-    outcome(&links.reports())
+    links.reports().pop().map_or(Ok(Health::Ready), outcome)
 }
 
-fn outcome(reports: &[Report]) -> Applied {
-    let (mut problems, mut failed, mut progressing) = (Vec::new(), None, None);
-    for Report { type_problems, counts, .. } in reports {
-        problems.extend(type_problems.iter().map(|type_problem| type_problem.problem.clone()));
-        problems.extend(
-            counts
-                .problems
-                .iter()
-                .chain(&counts.waiting)
-                .chain(&counts.first_pending)
-                .map(|(key, problem)| problem.clone().about(key)),
-        );
-        failed = failed.or(counts.failed.as_ref().map(|(key, why)| format!("{key}: {why}")));
-        progressing = progressing.or(counts.progressing.as_ref().map(|(key, why)| format!("{key}: {why}")));
+/// The worst health, naming its object; or the first problem's reason with every message.
+fn outcome(Report { type_problems, counts, .. }: Report) -> Result<Health> {
+    let of_objects = counts.problems.iter().chain(&counts.waiting).chain(&counts.first_pending);
+    let of_objects = of_objects.map(|(key, problem)| problem.clone().about(key));
+    let all = type_problems.into_iter().map(|type_problem| type_problem.problem).chain(of_objects);
+    let (waits, problems): (Vec<_>, Vec<_>) = all.partition(|problem| problem.reason == Reason::Progressing);
+    if let Some(first) = problems.first() {
+        let messages: Vec<_> = problems.iter().map(|problem| problem.message.as_str()).collect();
+        return Err(Problem::new(first.reason, messages.join("; ")));
     }
-    let progressing = progressing.or_else(|| problems.first().map(|problem| problem.message.clone()));
-    problems.retain(|problem| problem.reason != Reason::Progressing);
-    Applied {
-        problems,
-        health: match (failed, progressing) {
-            (Some(why), _) => Health::Failed(why.into()),
-            (None, Some(why)) => Health::Progressing(why.into()),
-            (None, None) => Health::Ready,
-        },
-    }
+    Ok(match (counts.failed, counts.progressing, waits.first()) {
+        (Some((key, why)), ..) => Health::Failed(format!("{key}: {why}").into()),
+        (_, Some((key, why)), _) => Health::Progressing(format!("{key}: {why}").into()),
+        (.., wait) => wait.map_or(Health::Ready, |wait| Health::Progressing(wait.message.as_str().into())),
+    })
 }

@@ -3,11 +3,11 @@
 #[cfg(test)]
 mod tests;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::{
     cluster::text::{self, Parsed, SyntaxError},
-    object::tidy,
+    object::{Body, tidy},
 };
 
 /// The largest file: four times what a ConfigMap or Secret holds.
@@ -21,24 +21,9 @@ const MAX_EXPANSION: usize = 48 << 20;
 const MAX_SEGMENT: usize = 1024;
 
 /// All that Kubernetes knows or once knew, since an object that was read from a cluster has them.
-const METADATA_FIELDS: [&str; 16] = [
-    "annotations",
-    "clusterName",
-    "creationTimestamp",
-    "deletionGracePeriodSeconds",
-    "deletionTimestamp",
-    "finalizers",
-    "generateName",
-    "generation",
-    "labels",
-    "managedFields",
-    "name",
-    "namespace",
-    "ownerReferences",
-    "resourceVersion",
-    "selfLink",
-    "uid",
-];
+const METADATA_FIELDS: &str = "annotations clusterName creationTimestamp deletionGracePeriodSeconds
+    deletionTimestamp finalizers generateName generation labels managedFields name namespace
+    ownerReferences resourceVersion selfLink uid";
 
 /// One object. Its `apiVersion`, `kind` and `metadata.name` are strings that are safe in a URL path, and
 /// so is `metadata.namespace` if present. Labels and annotations, if present, are maps of strings.
@@ -46,32 +31,19 @@ const METADATA_FIELDS: [&str; 16] = [
 pub struct Document {
     /// Where the object starts, counted from 1.
     pub line: u64,
-    pub object: Map<String, Value>,
-}
-
-/// Why a file is refused. The file may be a Secret, so the message quotes no value.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ParseError {
-    pub line: Option<u64>,
-    pub message: String,
-}
-
-impl From<SyntaxError> for ParseError {
-    fn from(error: SyntaxError) -> Self {
-        Self { line: Some(error.line), message: error.message }
-    }
+    pub object: Body,
 }
 
 /// The objects of a file, in order, with lists unpacked. A file of comments alone has none.
-pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, ParseError> {
+pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, SyntaxError> {
     if bytes.len() > MAX_BYTES {
-        let message = format!("the file is larger than {} MiB; split it", MAX_BYTES >> 20);
-        return Err(ParseError { line: None, message });
+        return Err(SyntaxError::new(
+            1,
+            format!("the file is larger than {} MiB; split it", MAX_BYTES >> 20),
+        ));
     }
-    let content = text::decode(bytes).ok_or_else(|| ParseError {
-        line: None,
-        message: "the file is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8".to_owned(),
-    })?;
+    let unknown = "the file is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8";
+    let content = text::decode(bytes).ok_or_else(|| SyntaxError::new(1, unknown))?;
     let mut found = Vec::new();
     for parsed in text::documents(&content, MAX_EXPANSION)? {
         unpack(parsed, &mut found)?;
@@ -79,12 +51,12 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, ParseError> {
     Ok(found)
 }
 
-fn at(line: u64) -> impl Fn(String) -> ParseError {
-    move |message| ParseError { line: Some(line), message }
+fn at(line: u64) -> impl Fn(String) -> SyntaxError {
+    move |message| SyntaxError { line, message }
 }
 
 /// For kubectl, whatever has `items` is a list, whatever its kind.
-fn unpack(parsed: Parsed, found: &mut Vec<Document>) -> Result<(), ParseError> {
+fn unpack(parsed: Parsed, found: &mut Vec<Document>) -> Result<(), SyntaxError> {
     let Parsed { line, value, item_lines, repeated_key } = parsed;
     // kubectl lets the later value win. Here that would prune the object that the earlier one belongs to.
     if let Some(line) = repeated_key {
@@ -119,14 +91,14 @@ fn unpack(parsed: Parsed, found: &mut Vec<Document>) -> Result<(), ParseError> {
     Ok(())
 }
 
-fn mapping(value: Value) -> Result<Map<String, Value>, String> {
+fn mapping(value: Value) -> Result<Body, String> {
     match value {
         Value::Object(object) => Ok(object),
         _ => Err("this is not a Kubernetes object; it needs apiVersion, kind and metadata".to_owned()),
     }
 }
 
-fn document(mut object: Map<String, Value>, line: u64) -> Result<Document, ParseError> {
+fn document(mut object: Body, line: u64) -> Result<Document, SyntaxError> {
     type_of(&object).map_err(at(line))?;
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else {
         return Err(at(line)("the object has no metadata.name; add it".to_owned()));
@@ -135,7 +107,7 @@ fn document(mut object: Map<String, Value>, line: u64) -> Result<Document, Parse
     Ok(Document { line, object })
 }
 
-fn type_of(object: &Map<String, Value>) -> Result<(&str, &str), String> {
+fn type_of(object: &Body) -> Result<(&str, &str), String> {
     let kind = required(object.get("kind"), "kind")?;
     check_segment(kind, "kind")?;
     let api_version = required(object.get("apiVersion"), "apiVersion")?;
@@ -145,14 +117,13 @@ fn type_of(object: &Map<String, Value>) -> Result<(&str, &str), String> {
     Ok((api_version, kind))
 }
 
-fn check_metadata(metadata: &mut Map<String, Value>) -> Result<(), String> {
+fn check_metadata(metadata: &mut Body) -> Result<(), String> {
     if metadata.contains_key("generateName") && !metadata.contains_key("name") {
         return Err("an object with generateName cannot be applied; give it a metadata.name".to_owned());
     }
     // Such as `namspace`, which would move the object to the default namespace.
-    if let Some((field, value)) =
-        metadata.iter().find(|(field, _)| !METADATA_FIELDS.contains(&field.as_str()))
-    {
+    let is_known = |field: &str| METADATA_FIELDS.split_whitespace().any(|known| known == field);
+    if let Some((field, value)) = metadata.iter().find(|(field, _)| !is_known(field)) {
         // A key without a value may be a stray piece of a secret.
         let named = if value.is_null() { String::new() } else { format!(" `{}`", tidy(field, 40)) };
         return Err(format!(

@@ -7,23 +7,21 @@ use bindery_api::{
     markers::Owner,
     status::{Flow, InventoryEntry, ProviderState as Phase, ProviderStatus},
 };
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::ResourceExt;
 
-use super::load::{Files, Manifest, ManifestSet};
+use super::{
+    load::{Files, Manifest, ManifestSet},
+    wanted::wanted,
+};
 use crate::{
-    decide::{Verdict, Wanted, removal::Evidence},
+    decide::{Verdict, removal::Evidence},
     link::{Pass, Subject},
-    object::{Kind, Problem},
+    object::{Kind, Problem, Result},
     source::Neighbours,
 };
 
 /// The first manifest that the provider does not have as it is written.
-pub fn first_unapplied(
-    pass: &Pass,
-    set: &ManifestSet,
-    wanted: fn(&Kind, &Manifest) -> Wanted,
-) -> Option<String> {
+pub fn first_unapplied(pass: &Pass, set: &ManifestSet) -> Option<String> {
     let (types, provider) = (pass.link.types(), pass.link.provider());
     let types: HashMap<_, _> = (types.iter().filter(|synced| synced.id.flow == Flow::Manifest))
         .map(|synced| ((&synced.kind.group, &synced.kind.name), synced))
@@ -31,11 +29,7 @@ pub fn first_unapplied(
     set.all().find_map(|manifest| {
         let Some(synced) = types.get(&(&manifest.group, &manifest.kind)) else {
             // A CRD that a dry run has only pretended to deliver is not served.
-            let crds = set.of_kind("apiextensions.k8s.io", "CustomResourceDefinition");
-            let (kind, writer) = (Kind::of::<CustomResourceDefinition>(), &pass.config.writer);
-            let mut pretended =
-                crds.filter_map(|crd| writer.pretended(&provider.name, &kind, &crd.place(&kind)));
-            let follows = set.defines(&manifest.group, &manifest.kind) && pretended.next().is_some();
+            let follows = pass.config.writer.is_dry_run() && set.defines(&manifest.group, &manifest.kind);
             return (!follows).then(|| format!("{} {}", manifest.kind, manifest.name));
         };
         let (key, wanted) = (synced.id.key(manifest.place(&synced.kind)), wanted(&synced.kind, manifest));
@@ -65,10 +59,7 @@ type Other = (Arc<Binding>, Option<Arc<ManifestSet>>);
 
 /// Whether another Binding in this namespace has this manifest for this cluster, or may have. Its sources are
 /// read, and not its status, which may not show an edit yet.
-pub async fn claim_of_another(
-    subject: Subject<'_>,
-    neighbours: &dyn Neighbours,
-) -> Result<Option<Evidence>, Problem> {
+pub async fn claim_of_another(subject: Subject<'_>, neighbours: &dyn Neighbours) -> Result<Option<Evidence>> {
     let Subject { pass, synced, key, since, .. } = subject;
     let others = pass.reading("manifests of others", since, read_others(pass, neighbours)).await;
     let others = Result::as_ref(&others).map_err(Problem::clone)?;
@@ -81,16 +72,14 @@ pub async fn claim_of_another(
             && (!entry.namespaced || entry.namespaces.contains(&key.place.namespace))
     };
     let mut broken = others.iter().filter(|(_, set)| set.is_none()).map(|(other, _)| other);
-    let near = broken.find(|other| other.status.iter().flat_map(|status| &status.inventory).any(has_place));
+    let near = broken.find(|other| other.inventory().iter().any(has_place));
     Ok(near.map(|other| {
-        Evidence::Premature(format!(
-            "the manifests of Binding {}, which may want it, can be read",
-            other.name_any()
-        ))
+        let name = other.name_any();
+        Evidence::Premature(format!("the manifests of Binding {name}, which may want it, can be read"))
     }))
 }
 
-async fn read_others(pass: &Pass, neighbours: &dyn Neighbours) -> Result<Vec<Other>, Problem> {
+async fn read_others(pass: &Pass, neighbours: &dyn Neighbours) -> Result<Vec<Other>> {
     let (config, mut others) = (&pass.config, Vec::new());
     for other in neighbours.in_namespace(&config.owner.namespace) {
         let owner = Owner { name: other.name_any(), ..config.owner.clone() };
@@ -112,10 +101,6 @@ fn may_deliver_to(binding: &Binding, id: &str) -> bool {
         Some(known) => known == id && provider.state != Some(Phase::Draining),
         None => provider.state.is_none(),
     };
-    let observed = binding
-        .status
-        .as_ref()
-        .filter(|status| Some(status.observed_generation) == binding.metadata.generation);
-    binding.metadata.deletion_timestamp.is_none()
-        && observed.is_none_or(|status| status.providers.iter().any(may_be))
+    let observed = binding.observed();
+    !binding.is_deleting() && observed.is_none_or(|status| status.providers.iter().any(may_be))
 }

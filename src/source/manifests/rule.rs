@@ -3,23 +3,17 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use base64::{Engine, engine::general_purpose::STANDARD};
 use bindery_api::{markers, status::Flow};
-use serde_json::{Map, Value};
 use tokio::time::Instant;
 
-use super::{
-    Manifests,
-    load::{Manifest, Patience},
-    prune, unbinds,
-};
+use super::{Manifests, load::Patience, prune, unbinds, wanted::wanted};
 use crate::{
     decide::{
-        Desired, Intent, Ownership, TypeId, Verdict, Wanted,
+        Desired, Intent, Ownership, TypeId, Verdict,
         removal::{Cause, Evidence},
     },
     link::{Config, Pass, Prepared, Source, Subject, SyncedType, TypeProblem},
-    object::{Kind, Place, Problem},
+    object::{Place, Result},
     source::conflict,
 };
 
@@ -40,11 +34,8 @@ impl Source for Manifests {
     }
 
     fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict> {
-        if self.neighbours.is_some() {
-            conflict::on_provider(config, ownership)
-        } else {
-            Some(conflict::without_settings(ownership))
-        }
+        let Some(_) = self.neighbours else { return Some(conflict::without_settings(ownership)) };
+        conflict::on_provider(config, ownership)
     }
 
     /// It is the same time for all that wait, so that they share their reads.
@@ -54,7 +45,7 @@ impl Source for Manifests {
         Some(first + RETRY * u32::try_from(late.as_secs() / RETRY.as_secs() + 1).ok()?)
     }
 
-    async fn places(&self, pass: &Pass, synced: &SyncedType) -> Result<Vec<Place>, Problem> {
+    async fn places(&self, pass: &Pass, synced: &SyncedType) -> Result<Vec<Place>> {
         if synced.retiring {
             return Ok(Vec::new());
         }
@@ -64,10 +55,7 @@ impl Source for Manifests {
         Ok(places.filter(|place| synced.reaches(&place.namespace)).collect())
     }
 
-    async fn desired(
-        &self,
-        Subject { pass, synced, key, since, .. }: Subject<'_>,
-    ) -> Result<Desired, Problem> {
+    async fn desired(&self, Subject { pass, synced, key, since, .. }: Subject<'_>) -> Result<Desired> {
         if unbinds(pass) {
             return Ok(Intent::Remove(Cause::Unbound).into());
         }
@@ -83,7 +71,7 @@ impl Source for Manifests {
         })
     }
 
-    async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence, Problem> {
+    async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence> {
         let Subject { pass, synced, key, since, .. } = subject;
         let set = self.load(pass, since).await?;
         if set.find(&synced.kind, &key.place)?.is_some() {
@@ -107,44 +95,9 @@ impl Source for Manifests {
                 Evidence::Premature(format!("the kind at {} is served", manifest.origin))
             }));
         }
-        let unapplied = async { prune::first_unapplied(pass, &set, wanted) };
+        let unapplied = async { prune::first_unapplied(pass, &set) };
         let unapplied = pass.reading(&format!("unapplied {}", set.digest), since, unapplied).await;
         Ok(Option::as_ref(&unapplied)
             .map_or(Evidence::Clear, |name| Evidence::Premature(format!("{name} has been applied"))))
     }
-}
-
-fn wanted(kind: &Kind, manifest: &Manifest) -> Wanted {
-    let mut object = manifest.object.clone();
-    if kind.is("", "Secret") {
-        fold_string_data(&mut object);
-    }
-    // Its rules belong to the controller that aggregates them.
-    if kind.is("rbac.authorization.k8s.io", "ClusterRole")
-        && object.get("aggregationRule").is_some_and(Value::is_object)
-    {
-        object.remove("rules");
-    }
-    let force = manifest.annotation(markers::FORCE) == Some("true");
-    let once = kind.is("batch", "Job")
-        && object.get("spec").is_some_and(|spec| spec["ttlSecondsAfterFinished"].is_number());
-    let wanted = Wanted::written(&Kind { version: manifest.version.clone(), ..kind.clone() }, object);
-    Wanted { force, once, confidential: wanted.confidential || manifest.confidential, ..wanted }
-}
-
-/// A key that an apply drops from `stringData` would stay in the Secret. What is not text is left for the
-/// server to refuse.
-fn fold_string_data(secret: &mut Map<String, Value>) {
-    let Some(Value::Object(strings)) = secret.get("stringData") else { return };
-    let encode = |(key, value): (&String, &Value)| {
-        let text = if value.is_null() { "" } else { value.as_str()? };
-        Some((key.clone(), STANDARD.encode(text).into()))
-    };
-    let Some(encoded) = strings.iter().map(encode).collect::<Option<Map<_, _>>>() else { return };
-    match secret.get_mut("data") {
-        Some(Value::Object(data)) => data.extend(encoded),
-        None | Some(Value::Null) => _ = secret.insert("data".into(), encoded.into()),
-        Some(_) => return,
-    }
-    secret.remove("stringData");
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, env, net::IpAddr, time::Duration};
 
 use bindery_api::Reason;
 use bytes::Bytes;
-use http::{Method, Request, StatusCode, Uri, header};
+use http::{Method, Request, StatusCode, Uri, header, request::Builder};
 use http_body_util::{BodyExt, Limited};
 use hyper_util::client::proxy::matcher::Matcher;
 use kube::client::Body;
@@ -21,7 +21,7 @@ use crate::{
         root_cause,
         transport::{self, Lifetime, Transport},
     },
-    object::{Problem, tidy},
+    object::{Problem, Result, problem, tidy},
 };
 
 /// The only host that is reached without TLS, and never through a proxy.
@@ -75,18 +75,13 @@ impl Client {
         self.endpoint.clone().unwrap_or_else(|| format!("{scheme}://{host}"))
     }
 
-    pub async fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T, Problem> {
-        let failed =
-            |detail: &str| Problem::new(Reason::Unreachable, format!("cannot {}: {detail}", call.attempt));
+    pub async fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+        let failed = |detail: &str| problem!(Unreachable, "cannot {}: {detail}", call.attempt);
         let (mut backoff, mut retries) = (Backoff::default(), 0..RETRIES_ON_503);
         loop {
-            let (code, body) = match timeout(TIMEOUT, self.exchange(call)).await {
-                Ok(Ok(reply)) => reply,
-                Ok(Err(cause)) => return Err(failed(&cause)),
-                Err(_) => {
-                    return Err(failed(&format!("no answer within {}", humantime::format_duration(TIMEOUT))));
-                }
-            };
+            let silent = |_| Err(format!("no answer within {}", humantime::format_duration(TIMEOUT)));
+            let reply = timeout(TIMEOUT, self.exchange(call)).await.unwrap_or_else(silent);
+            let (code, body) = reply.map_err(|cause| failed(&cause))?;
             if code.is_success() {
                 // serde reads `[]` as a struct of defaults, which would pass for an empty fleet. Its own message
                 // would quote the reply.
@@ -129,13 +124,10 @@ impl Client {
 
 fn request(call: &Call<'_>) -> Result<Request<Body>, http::Error> {
     let head = Request::builder().uri(&call.path).header(header::ACCEPT, "application/json");
+    let bearing = |head: Builder, token| head.header(header::AUTHORIZATION, format!("Bearer {token}"));
     match &call.payload {
-        Payload::Get { token } => {
-            head.header(header::AUTHORIZATION, format!("Bearer {token}")).body(Body::empty())
-        }
-        Payload::Json { token, body } => head
-            .method(Method::POST)
-            .header(header::AUTHORIZATION, format!("Bearer {token}"))
+        Payload::Get { token } => bearing(head, token).body(Body::empty()),
+        Payload::Json { token, body } => bearing(head.method(Method::POST), token)
             .header(header::CONTENT_TYPE, "application/json")
             .body(body.to_string().into_bytes().into()),
         Payload::Form { fields, .. } => {
@@ -179,10 +171,8 @@ pub fn public_proxy(server: &str) -> Option<String> {
 }
 
 fn variable(name: &str) -> Option<String> {
-    [name.to_owned(), name.to_lowercase()]
-        .into_iter()
-        .filter_map(|name| env::var(name).ok())
-        .find(|value| !value.is_empty())
+    let spellings = [name.to_owned(), name.to_lowercase()];
+    spellings.iter().filter_map(|name| env::var(name).ok()).find(|value| !value.is_empty())
 }
 
 /// `HTTPS_PROXY` and `NO_PROXY`, as kubectl reads them: loopback is exempt.

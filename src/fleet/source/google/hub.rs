@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     fleet::source::Readiness,
-    object::{Problem, tidy},
+    object::{Problem, Result, problem, tidy},
 };
 
 /// Far beyond a fleet's quota of a few hundred. A server can hand out pages for ever.
@@ -141,7 +141,7 @@ impl State {
     }
 }
 
-pub async fn project_number(client: &Client, token: &Token, project: &str) -> Result<String, Problem> {
+pub async fn project_number(client: &Client, token: &Token, project: &str) -> Result<String> {
     let call = Call {
         attempt: "look up its number",
         host: "cloudresourcemanager.googleapis.com",
@@ -151,12 +151,12 @@ pub async fn project_number(client: &Client, token: &Token, project: &str) -> Re
     };
     let reply: Value = client.send(&call).await?;
     let number = reply.get("name").and_then(Value::as_str).and_then(|name| name.strip_prefix("projects/"));
-    let unreadable = || Problem::new(Reason::Unreachable, "cannot look up its number: the reply has none");
+    let unreadable = || problem!(Unreachable, "cannot look up its number: the reply has none");
     number.filter(|number| is_number(number)).map(str::to_owned).ok_or_else(unreadable)
 }
 
 /// Fails unless every page of memberships was read.
-pub async fn inventory(client: &Client, token: &Token, project: &str) -> Result<Inventory, Problem> {
+pub async fn inventory(client: &Client, token: &Token, project: &str) -> Result<Inventory> {
     let path = format!("/v1/projects/{}/locations/-/memberships", segment(project)?);
     let advice = "enable gkehub.googleapis.com and grant gkehub.memberships.list";
     let memberships = list(client, token, &path, "list memberships", advice).await?;
@@ -166,13 +166,7 @@ pub async fn inventory(client: &Client, token: &Token, project: &str) -> Result<
     Ok(join(memberships, bindings))
 }
 
-async fn list(
-    client: &Client,
-    token: &Token,
-    path: &str,
-    attempt: &str,
-    advice: &str,
-) -> Result<Page, Problem> {
+async fn list(client: &Client, token: &Token, path: &str, attempt: &str, advice: &str) -> Result<Page> {
     let (mut all, mut query) = (Page::default(), String::new());
     for _ in 0..MOST_PAGES {
         let (path, payload) = (format!("{path}?pageSize=500{query}"), Payload::Get { token: &token.value });
@@ -189,11 +183,11 @@ async fn list(
         }
         query = format!("&pageToken={}", byte_serialize(page.next_page_token.as_bytes()).collect::<String>());
     }
-    Err(Problem::new(Reason::Unreachable, format!("cannot {attempt}: the list does not end")))
+    Err(problem!(Unreachable, "cannot {attempt}: the list does not end"))
 }
 
 /// Names mix a project's ID and number, so the two lists meet on location and short name.
-fn join(memberships: Page, bindings: Result<Page, Problem>) -> Inventory {
+fn join(memberships: Page, bindings: Result<Page>) -> Inventory {
     let (bindings, mut scope_gaps, failure) = match bindings {
         Ok(page) => (page.membership_bindings, Gaps::of(&page.unreachable), None),
         Err(problem) => (Vec::new(), Gaps { anywhere: true, ..Gaps::default() }, Some(problem)),
@@ -234,27 +228,20 @@ fn join(memberships: Page, bindings: Result<Page, Problem>) -> Inventory {
 fn readiness(membership: &Membership) -> Readiness {
     let Endpoint { gke, on_prem, multi_cloud } = &membership.endpoint;
     if [gke, on_prem, multi_cloud].into_iter().flatten().any(|cluster| cluster.cluster_missing) {
-        return Readiness::Withdrawn(Problem::new(
-            Reason::Failed,
-            "its cluster was deleted; unregister the membership",
-        ));
+        return Readiness::Withdrawn(problem!(Failed, "its cluster was deleted; unregister the membership"));
     }
     match membership.state.name() {
         "READY" | "UPDATING" | "SERVICE_UPDATING" => Readiness::Usable,
-        "DELETING" => Readiness::Withdrawn(Problem::new(Reason::Failed, "the membership is being deleted")),
-        other => {
-            Readiness::Waiting(Problem::new(Reason::Progressing, format!("its state is {}", tidy(other, 64))))
-        }
+        "DELETING" => Readiness::Withdrawn(problem!(Failed, "the membership is being deleted")),
+        other => Readiness::Waiting(problem!(Progressing, "its state is {}", tidy(other, 64))),
     }
 }
 
 /// The location and ID in the name of a membership, or of something under one.
 fn locate(name: &str) -> Option<(String, String)> {
     match name.split('/').collect::<Vec<_>>()[..] {
-        ["projects", _, "locations", location, "memberships", id, ..]
-            if is_label(location) && is_label(id) =>
-        {
-            Some((location.to_owned(), id.to_owned()))
+        ["projects", _, "locations", place, "memberships", id, ..] if is_label(place) && is_label(id) => {
+            Some((place.to_owned(), id.to_owned()))
         }
         _ => None,
     }
@@ -270,8 +257,8 @@ pub fn gateway(client: &Client, number: &str, member: &GcpMember, id: &str) -> O
         .then(|| format!("{base}/v1/projects/{number}/locations/{location}/{collection}/{id}"))
 }
 
-fn segment(project: &str) -> Result<&str, Problem> {
-    let refused = || Problem::new(Reason::Rejected, "this is no project ID or number; correct projectIds");
+fn segment(project: &str) -> Result<&str> {
+    let refused = || problem!(Rejected, "this is no project ID or number; correct projectIds");
     is_label(project).then_some(project).ok_or_else(refused)
 }
 

@@ -3,7 +3,7 @@
 //! Google's auth crates send to the URLs that a credential file names, or to hosts that cannot be replaced, and
 //! keep tokens in caches of their own. Here every host is fixed, and a file gives three fields.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bindery_api::{
@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use super::client::{Call, Client, METADATA_HOST, Payload};
 use crate::{
     fleet::{Fleet, held::Held, source::Access, watches::Watches},
-    object::{Kind, Problem},
+    object::{Kind, Problem, Result, problem},
 };
 
 /// Without the second, GKE's RBAC sees a number in place of the account's email.
@@ -43,10 +43,8 @@ pub struct Token {
 
 impl Token {
     pub fn access(&self, server: &str, proxy: Option<&str>) -> Access {
-        let cluster = match proxy {
-            Some(proxy) => json!({ "server": server, "proxy-url": proxy }),
-            None => json!({ "server": server }),
-        };
+        let mut cluster = BTreeMap::from([("server", server)]);
+        cluster.extend(proxy.map(|proxy| ("proxy-url", proxy)));
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -98,7 +96,7 @@ impl Grant {
 }
 
 impl<'a> Identity<'a> {
-    pub async fn load(fleet: Fleet<'a>, gcp: &'a Gcp, watches: &mut Watches) -> Result<Self, Problem> {
+    pub async fn load(fleet: Fleet<'a>, gcp: &'a Gcp, watches: &mut Watches) -> Result<Self> {
         let proof = match (&gcp.credentials_secret_ref, &gcp.federation, gcp.workload_identity) {
             (Some(reference), None, false) => {
                 let watched = reference.name.clone();
@@ -118,10 +116,8 @@ impl<'a> Identity<'a> {
         };
         let key = if let Proof::Key { json, .. } = &proof { short_hash(json, 64) } else { String::new() };
         let endpoint = fleet.settings.gcp_endpoint.as_ref().map(url::Url::as_str);
-        let digest = short_hash(
-            json!([key, gcp.federation, gcp.impersonate, fleet.namespace, endpoint]).to_string(),
-            64,
-        );
+        let inputs = json!([key, gcp.federation, gcp.impersonate, fleet.namespace, endpoint]);
+        let digest = short_hash(inputs.to_string(), 64);
         Ok(Self { fleet, proof, impersonate: gcp.impersonate.as_deref(), digest })
     }
 
@@ -137,7 +133,7 @@ impl<'a> Identity<'a> {
         stored.max_by_key(|token| token.renew_at).filter(|token| Timestamp::now() < token.renew_at)
     }
 
-    pub async fn earn(&self, client: &Client) -> Result<Token, Problem> {
+    pub async fn earn(&self, client: &Client) -> Result<Token> {
         let asked_at = Timestamp::now();
         let mut grant = match &self.proof {
             Proof::Key { secret, json } => {
@@ -152,10 +148,7 @@ impl<'a> Identity<'a> {
             grant = by_impersonation(client, &grant.access_token, account).await?;
         }
         if grant.access_token.is_empty() || !grant.access_token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(Problem::new(
-                Reason::Unreachable,
-                "cannot get a token: the reply is not what Google sends",
-            ));
+            return Err(problem!(Unreachable, "cannot get a token: the reply is not what Google sends"));
         }
         let renew_at = grant.renew_at(asked_at);
         Ok(self.sealed(grant.access_token, renew_at))
@@ -171,7 +164,7 @@ fn invalid(message: impl Into<String>) -> Problem {
 }
 
 /// Whoever may use the controller's identity reaches every fleet that it can.
-fn allow_workload_identity(fleet: Fleet<'_>) -> Result<(), Problem> {
+fn allow_workload_identity(fleet: Fleet<'_>) -> Result<()> {
     let need = if !fleet.settings.workload_identity {
         "the controller's flag --gcp-workload-identity".to_owned()
     } else if fleet.namespace == fleet.settings.namespace {
@@ -179,17 +172,13 @@ fn allow_workload_identity(fleet: Fleet<'_>) -> Result<(), Problem> {
     } else {
         format!("a FleetSync in namespace {}", fleet.settings.namespace)
     };
-    let message = format!("workloadIdentity needs {need}; or use federation or credentialsSecretRef");
-    Err(Problem::new(Reason::AccessDenied, message))
+    Err(problem!(AccessDenied, "workloadIdentity needs {need}; or use federation or credentialsSecretRef"))
 }
 
-async fn read_key(fleet: Fleet<'_>, reference: &CredentialsSecretRef) -> Result<Vec<u8>, Problem> {
+async fn read_key(fleet: Fleet<'_>, reference: &CredentialsSecretRef) -> Result<Vec<u8>> {
     let place = fleet.place(&reference.name);
-    let secret = fleet.home.get::<Secret>(&Kind::of::<Secret>(), &place).await?.ok_or_else(|| {
-        Problem::new(
-            Reason::SecretNotFound,
-            format!("Secret {place} does not exist; create it, with a service-account key"),
-        )
+    let secret = fleet.home.read::<Secret>(&place).await?.ok_or_else(|| {
+        problem!(SecretNotFound, "Secret {place} does not exist; create it, with a service-account key")
     })?;
     let mut data = secret.data.unwrap_or_default();
     let key = reference.key.as_deref().unwrap_or(DEFAULT_KEY);
@@ -202,7 +191,7 @@ async fn read_key(fleet: Fleet<'_>, reference: &CredentialsSecretRef) -> Result<
 }
 
 /// A JWT signed with a service-account key. No message quotes the file.
-fn assertion(file: &[u8], now: Timestamp) -> Result<String, Problem> {
+fn assertion(file: &[u8], now: Timestamp) -> Result<String> {
     const FIX: &str = "use the file from gcloud iam service-accounts keys create";
     let file: Value =
         serde_json::from_slice(file).map_err(|_| invalid(format!("the key is not JSON; {FIX}")))?;
@@ -237,7 +226,7 @@ fn assertion(file: &[u8], now: Timestamp) -> Result<String, Problem> {
     Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
 }
 
-async fn by_key(client: &Client, assertion: &str) -> Result<Grant, Problem> {
+async fn by_key(client: &Client, assertion: &str) -> Result<Grant> {
     let fields = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", assertion)];
     let call = Call {
         attempt: "exchange the key for a token",
@@ -249,7 +238,7 @@ async fn by_key(client: &Client, assertion: &str) -> Result<Grant, Problem> {
     client.send(&call).await
 }
 
-async fn by_federation(client: &Client, fleet: Fleet<'_>, federation: &Federation) -> Result<Grant, Problem> {
+async fn by_federation(client: &Client, fleet: Fleet<'_>, federation: &Federation) -> Result<Grant> {
     let Federation { service_account_name, audience } = federation;
     // With any other audience, the ServiceAccount's token could be good for this cluster's own API.
     if !audience.starts_with("//iam.googleapis.com/") {
@@ -263,18 +252,14 @@ async fn by_federation(client: &Client, fleet: Fleet<'_>, federation: &Federatio
     let (kind, place) = (Kind::of::<ServiceAccount>(), fleet.place(service_account_name));
     let reply = fleet.home.create::<Value>(&kind, &place, "/token", &request).await.map_err(|error| {
         if error.says_absent(service_account_name) {
-            Problem::new(
-                Reason::ResourceNotFound,
-                format!("ServiceAccount {place} does not exist; create it"),
-            )
+            problem!(ResourceNotFound, "ServiceAccount {place} does not exist; create it")
         } else {
             error.problem()
         }
     })?;
     let subject = reply.pointer("/status/token").and_then(Value::as_str).filter(|token| !token.is_empty());
-    let subject = subject.ok_or_else(|| {
-        Problem::new(Reason::Unreachable, format!("ServiceAccount {place} was given no token"))
-    })?;
+    let subject =
+        subject.ok_or_else(|| problem!(Unreachable, "ServiceAccount {place} was given no token"))?;
     let scope = SCOPES.join(" ");
     let fields = [
         ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
@@ -294,21 +279,19 @@ async fn by_federation(client: &Client, fleet: Fleet<'_>, federation: &Federatio
     client.send(&call).await
 }
 
-async fn by_workload_identity(client: &Client) -> Result<Grant, Problem> {
+async fn by_workload_identity(client: &Client) -> Result<Grant> {
+    let scopes = SCOPES.join(",");
     let call = Call {
         attempt: "get a token from the metadata server",
         host: METADATA_HOST,
-        path: format!(
-            "/computeMetadata/v1/instance/service-accounts/default/token?scopes={}",
-            SCOPES.join(",")
-        ),
+        path: format!("/computeMetadata/v1/instance/service-accounts/default/token?scopes={scopes}"),
         payload: Payload::Metadata,
         advice: "set up workload identity for the controller's ServiceAccount",
     };
     client.send(&call).await
 }
 
-async fn by_impersonation(client: &Client, token: &str, account: &str) -> Result<Grant, Problem> {
+async fn by_impersonation(client: &Client, token: &str, account: &str) -> Result<Grant> {
     if !account.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '@' | '.' | '-' | '_')) {
         return Err(invalid("impersonate is not an email; write that of a Google service account"));
     }

@@ -32,7 +32,6 @@ enum Answer {
 
 /// A Binding with the providers east and west, and one object in the namespace `team`.
 #[derive(Clone, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts about an object")]
 struct Scene {
     east: ProviderState,
     west: ProviderState,

@@ -1,7 +1,9 @@
 //! How two schemas differ, by path.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinitionSpec as Spec, JSONSchemaProps as Schema, JSONSchemaPropsOrArray,
@@ -117,10 +119,8 @@ impl Changes {
         }
         let is_resource = path.is_empty() || to.x_kubernetes_embedded_resource == Some(true);
         for (segment, (before, after)) in paired_children(Some(from), Some(to)) {
-            if is_resource
-                && IMPLICIT_FIELDS.contains(&segment.as_str())
-                && (before.is_none() || after.is_none())
-            {
+            let is_implicit = is_resource && IMPLICIT_FIELDS.contains(&segment.as_str());
+            if is_implicit && (before.is_none() || after.is_none()) {
                 continue;
             }
             let child = format!("{path}{segment}");

@@ -1,6 +1,8 @@
-use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::{
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed},
+};
 use serde_json::{Value, json};
 
 use super::Path;

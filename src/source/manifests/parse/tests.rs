@@ -1,10 +1,12 @@
 use std::path::Path;
 
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
 use serde_json::{Value, json};
 
-use super::{Document, MAX_BYTES, ParseError, parse};
+use super::{Document, MAX_BYTES, SyntaxError, parse};
 
 const TYPE: &str = "apiVersion: v1\nkind: ConfigMap\n";
 
@@ -62,7 +64,7 @@ fn a_repeated_top_level_key_is_refused_with_its_line() {
         (json.to_owned(), 3),
     ] {
         let error = parse(text.as_bytes()).unwrap_err();
-        assert_eq!((error.line, error.message.contains("---")), (Some(line), true), "{text}");
+        assert_eq!((error.line, error.message.contains("---")), (line, true), "{text}");
     }
 }
 
@@ -137,8 +139,8 @@ fn a_bad_object_is_named_by_line_and_field_and_never_quoted() {
         (format!("{TYPE}data: @hunter2"), 3, "in YAML"),
     ];
     for (text, line, cause) in cases {
-        let ParseError { line: found, message } = parse(text.as_bytes()).unwrap_err();
-        assert_eq!(found, Some(line), "{text}: {message}");
+        let SyntaxError { line: found, message } = parse(text.as_bytes()).unwrap_err();
+        assert_eq!(found, line, "{text}: {message}");
         assert!(message.contains(cause) && !message.contains("hunter2"), "{text}: {message}");
     }
 }
@@ -200,7 +202,7 @@ proptest! {
                 prop_assert!(document.object.get("kind").is_some_and(Value::is_string));
                 prop_assert!(!name(document).is_empty() && !name(document).contains(['/', '?', '#', ' ']));
             },
-            Err(error) => prop_assert!(!error.message.is_empty() && error.line != Some(0)),
+            Err(error) => prop_assert!(!error.message.is_empty() && error.line > 0),
         }
     }
 
