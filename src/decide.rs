@@ -8,16 +8,26 @@
 
 mod desired;
 pub mod drift;
+mod expression;
 mod facts;
+mod fields;
 mod health;
+pub mod ignore;
 mod key;
+mod managers;
+pub mod order;
 mod plan;
 pub mod removal;
+mod repair;
+pub mod rewrite;
+mod stale;
 mod status;
+pub mod view;
 
-pub use desired::{BoundObject, Desired, Intent, SourceState, Wanted, releasing, unmarking};
-pub use facts::{Facts, Observation, Ownership};
-pub use health::{Health, SCHEDULING_GRACE, health_of};
+pub use desired::{BoundObject, Desired, Intent, SourceState, Wanted, releasing, runs_once, unmarking};
+pub use facts::{Facts, FieldFacts, Observation, Ownership};
+pub use health::{Health, HealthChecks, SCHEDULING_GRACE, health_of};
 pub use key::{End, Key, Reference, Sources, TypeId};
-pub use plan::{Action, Plan, Situation, Verdict, hold, plan};
+pub use plan::{Action, Plan, Refusal, Situation, Verdict, hold, plan};
+pub use repair::Repair;
 pub use status::{SourceStatus, StatusDigest, StatusPlace};

@@ -17,7 +17,10 @@ mod object;
 mod source;
 mod telemetry;
 
-pub use bindery_api::Reason;
+pub use bindery_api::{
+    Reason,
+    binding::{HealthCheck, IgnoreFields},
+};
 #[doc(hidden)]
 pub use cli::run as run_cli;
 pub use decide::Health;

@@ -35,11 +35,12 @@ mod writer;
 
 pub use config::{BindingState, Config, Dialer, lacks_cluster};
 pub use counts::{Counts, LISTED};
-pub use dry_run::{DryRun, PlannedWrite};
+pub use dry_run::{ById, DryRun, PlannedWrite};
 pub use extent::{Extent, FEW_NAMESPACES};
-pub use group::{Group, Inventory, Unbound};
+pub use group::{Group, Inventory, Record, Unbound};
 pub use handle::Link;
 pub use identity::connect;
+pub use ledger::Entry;
 pub use links::Links;
 pub use lister::Lister;
 pub use pass::Pass;

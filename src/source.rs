@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use bound::{BoundSource, Duty, Unrouted};
 pub use claims::Claims;
-pub use scope::{Neighbours, ResolvedSpec, Rival, Scope, ready_condition, selector, validate};
+pub use scope::{Neighbours, ResolvedSpec, Rival, Scope, selector, validate};
 
 use crate::link::Source;
 

@@ -10,14 +10,19 @@ use std::{
 };
 
 use bindery::{Bundle, Cluster, Clusters, Health, Next, Operator, Problem};
-use bindery_api::Reason;
+use bindery_api::{
+    Reason,
+    binding::{HealthCheck, IgnoreFields},
+};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
 use kube::{ResourceExt, config::KubeConfigOptions};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::harness::{Action, Object, RUNTIME, Request, World, assert_mentions, eventually};
+use crate::harness::{
+    Action, DEPLOYMENT, Object, RUNTIME, Request, World, assert_mentions, eventually, with,
+};
 
 fn home(w: &World) -> kube::Config {
     let file = kube::config::Kubeconfig::read_from(w.consumer.kubeconfig_path()).unwrap();
@@ -266,4 +271,42 @@ fn a_watch_of_the_members_that_ends_at_once_is_started_again_with_back_off() {
     proxy.wait_requests(5, Request::is_watch);
     // The four pauses add up to more than this, however fast the machine.
     assert!(began.elapsed() > Duration::from_secs(5), "{:#?}", proxy.requests());
+}
+
+#[test]
+fn a_bundle_lands_awkward_edits_ignores_fields_and_judges_by_an_expression() {
+    let w = World::idle();
+    enrol(&w, "east", &w.east.kubeconfig());
+    let clusters = fleet(&w);
+    let apply = |manifest: Value, ready: &str| {
+        RUNTIME.block_on(async {
+            let cluster = clusters.connect("east").await.unwrap();
+            let owner: ConfigMap =
+                serde_json::from_value(json!({"metadata": {"name": "owner", "namespace": w.ns}})).unwrap();
+            let resource = || "deployments.apps".to_owned();
+            Bundle::new(&cluster, &owner)
+                .with([serde_json::from_value::<Deployment>(manifest).unwrap()])
+                .ignore_fields(IgnoreFields {
+                    resource: resource(),
+                    paths: vec!["/spec/replicas".into()],
+                    ..IgnoreFields::default()
+                })
+                .health_check(HealthCheck {
+                    resource: resource(),
+                    ready: Some(ready.into()),
+                    ..HealthCheck::default()
+                })
+                .apply(cluster)
+                .await
+        })
+    };
+    let web = crate::manifests::deployment("web", 2);
+    assert!(matches!(apply(web.clone(), "spec.replicas == 7"), Ok(Health::Progressing(_))));
+    let copy = w.east.object(DEPLOYMENT, &w.ns, "web");
+    copy.edit("/spec/replicas", json!(7));
+
+    let recreated = with(web, "/spec/strategy/type", json!("Recreate"));
+    assert_eq!(apply(recreated.clone(), "spec.replicas == 7"), Ok(Health::Ready));
+    assert_eq!(copy.field("/spec/strategy"), json!({"type": "Recreate"}));
+    assert_eq!(apply(recreated, "spec.").unwrap_err().reason, Reason::InvalidExpression);
 }

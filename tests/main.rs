@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod allowances;
+mod applying;
 mod binding_status;
 mod bounds;
 mod change_cost;

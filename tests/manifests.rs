@@ -15,7 +15,7 @@ mod pruning;
 mod replacement;
 mod syntax;
 
-const JOB: &str = "batch/v1/Job";
+pub const JOB: &str = "batch/v1/Job";
 
 /// A manifest without a namespace. `kind` is `<apiVersion>/<Kind>`.
 pub fn manifest(kind: &str, name: &str, body: Value) -> Value {
@@ -41,7 +41,7 @@ pub fn deployment(name: &str, replicas: i64) -> Value {
     merged(workload(DEPLOYMENT, name, name), json!({"spec": {"replicas": replicas}}))
 }
 
-fn job(name: &str, image: &str) -> Value {
+pub fn job(name: &str, image: &str) -> Value {
     let pod = merged(pod_spec(image), json!({"restartPolicy": "Never"}));
     manifest(JOB, name, json!({"spec": {"template": {"spec": pod}}}))
 }
@@ -116,7 +116,7 @@ fn roll_out(deployment: &Object) {
 }
 
 /// The status of a Job that has succeeded.
-fn completed() -> Value {
+pub fn completed() -> Value {
     json!({
         "startTime": "2025-01-01T00:00:00Z",
         "completionTime": "2025-01-01T00:00:01Z",

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    checks::{HealthCheck, IgnoreFields},
     claim::{ClaimReference, ClaimedResource, Direction, PermissionClaim},
     mapping::Mapping,
 };
@@ -15,6 +16,7 @@ use crate::{
     status::{InventoryEntry, ProviderStatus},
 };
 
+mod checks;
 mod claim;
 mod mapping;
 
@@ -99,10 +101,15 @@ pub struct BindingSpec {
     #[schemars(length(max = 256))]
     pub manifests: Vec<ManifestSource>,
 
-    /// The condition that means ready, for resources that do not call it Ready.
+    /// What ready means, for resources that have no condition Ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["resource"]))]
     pub health_checks: Vec<HealthCheck>,
+
+    /// Fields of copies that something else manages, such as the replicas of an autoscaler.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub ignore_fields: Vec<IgnoreFields>,
 
     /// Be Ready only once every copy is healthy.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -287,16 +294,6 @@ pub struct LocalRef {
     /// Its name.
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub name: String,
-}
-
-/// The condition that means ready for one resource.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct HealthCheck {
-    /// As plural.group, or the plural alone in the core group.
-    pub resource: String,
-    /// The type of the condition that must be True.
-    #[schemars(length(min = 1))]
-    pub condition: String,
 }
 
 /// Where the Lease that names this Binding is kept.

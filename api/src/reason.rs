@@ -107,6 +107,10 @@ pub enum Reason {
     Unbound,
     /// Another cluster has taken the place of a provider.
     ClusterReplaced,
+    /// Something else keeps changing a field of a copy back.
+    Contested,
+    /// A CEL expression does not compile, gives no boolean, or is over its limits.
+    InvalidExpression,
 }
 
 impl Reason {
@@ -129,6 +133,7 @@ impl Reason {
                 | Self::ConsumerChanged
                 | Self::InvalidClaim
                 | Self::InvalidSelector
+                | Self::InvalidExpression
                 | Self::ClaimRefused
                 | Self::InvalidCredentials
                 | Self::RemovalBlocked

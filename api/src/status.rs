@@ -38,6 +38,10 @@ pub struct BindingStatus {
     /// The IDs of clusters that are not providers now, and would have unreachedOrphans if they were.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub orphaned_on: BTreeSet<String>,
+    /// The Jobs with a TTL that have run on clusters which are not providers now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_jobs: Vec<FormerJobs>,
+
     /// The bound resources.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<ResourceStatus>,
@@ -50,6 +54,10 @@ pub struct BindingStatus {
     /// The first 20 problems, in a stable order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<ObjectProblem>,
+    /// The first 20 copies that are up to date and not ready, in a stable order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unhealthy: Vec<ObjectProblem>,
+
     /// The first 20 objects that this Binding claims and another claim has.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clashes: Vec<Clash>,
@@ -108,8 +116,19 @@ pub struct ProviderStatus {
     /// An orphaned object was let go without reaching its copy. No stray here is deleted until none is left.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unreached_orphans: bool,
-    /// The digest of each Job with a TTL that was created there, by namespace/name.
+    /// The digest of each Job with a TTL that was created there, by namespace/name. :failed follows if it has failed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub jobs: BTreeMap<String, String>,
+}
+
+/// Clusters on which the same Jobs have run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FormerJobs {
+    /// Their IDs.
+    #[serde(rename = "clusterIDs")]
+    pub cluster_ids: BTreeSet<String>,
+
+    /// As in providers.
     pub jobs: BTreeMap<String, String>,
 }
 

@@ -58,21 +58,33 @@ spec:
                 - Orphan
                 type: string
               healthChecks:
-                description: The condition that means ready, for resources that do not call it Ready.
+                description: What ready means, for resources that have no condition Ready.
                 items:
-                  description: The condition that means ready for one resource.
+                  description: What ready means for one resource.
                   properties:
                     condition:
                       description: The type of the condition that must be True.
                       minLength: 1
                       type: string
+                    failed:
+                      description: A CEL expression that is true when it has failed.
+                      nullable: true
+                      type: string
+                    ready:
+                      description: A CEL expression over the object's top-level fields, which is true when it is ready.
+                      nullable: true
+                      type: string
                     resource:
                       description: As plural.group, or the plural alone in the core group.
                       type: string
                   required:
-                  - condition
                   - resource
                   type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of condition and ready
+                    rule: has(self.condition) != has(self.ready)
+                  - message: failed goes with ready; write the condition as an expression in ready
+                    rule: has(self.ready) || !has(self.failed)
                 type: array
                 x-kubernetes-list-map-keys:
                 - resource
@@ -89,6 +101,43 @@ spec:
                 required:
                 - namespace
                 type: object
+              ignoreFields:
+                description: Fields of copies that something else manages, such as the replicas of an autoscaler.
+                items:
+                  description: Fields that are sent when a copy is created, and then left to others.
+                  properties:
+                    name:
+                      description: Only the objects of this name.
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: 'Only the objects in this namespace: for a manifest, the provider''s.'
+                      nullable: true
+                      type: string
+                    paths:
+                      description: JSON Pointers, such as /spec/replicas. A * stands for every item or key.
+                      items:
+                        maxLength: 512
+                        type: string
+                      maxItems: 32
+                      minItems: 1
+                      type: array
+                      x-kubernetes-validations:
+                      - message: write each path as a JSON Pointer, such as /spec/replicas
+                        rule: self.all(path, path.startsWith('/') && !path.endsWith('/'))
+                    resource:
+                      description: As plural.group, or the plural alone in the core group.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write the resource as <plural>.<group>, such as deployments.apps
+                        rule: self.matches('^[a-z0-9][-a-z0-9.]*$')
+                  required:
+                  - paths
+                  - resource
+                  type: object
+                maxItems: 256
+                type: array
               interval:
                 default: 10m
                 description: How often everything is compared. Changes do not wait for it.
@@ -623,6 +672,26 @@ spec:
                 description: The ID of this cluster, as the markers on copies have it.
                 nullable: true
                 type: string
+              formerJobs:
+                description: The Jobs with a TTL that have run on clusters which are not providers now.
+                items:
+                  description: Clusters on which the same Jobs have run.
+                  properties:
+                    clusterIDs:
+                      description: Their IDs.
+                      items:
+                        type: string
+                      type: array
+                    jobs:
+                      additionalProperties:
+                        type: string
+                      description: As in providers.
+                      type: object
+                  required:
+                  - clusterIDs
+                  - jobs
+                  type: object
+                type: array
               inventory:
                 description: The types that may have copies. Each is recorded before its first write, so that none is lost.
                 items:
@@ -760,7 +829,7 @@ spec:
                     jobs:
                       additionalProperties:
                         type: string
-                      description: The digest of each Job with a TTL that was created there, by namespace/name.
+                      description: The digest of each Job with a TTL that was created there, by namespace/name. :failed follows if it has failed.
                       type: object
                     kubeconfigSecretRef:
                       description: Its kubeconfig.
@@ -847,6 +916,34 @@ spec:
                 - objects
                 - providers
                 type: object
+              unhealthy:
+                description: The first 20 copies that are up to date and not ready, in a stable order.
+                items:
+                  description: An object, or a whole resource, in trouble.
+                  properties:
+                    message:
+                      description: What is wrong, and what to do.
+                      type: string
+                    name:
+                      description: The name of the object.
+                      type: string
+                    namespace:
+                      description: The namespace of the object.
+                      type: string
+                    provider:
+                      description: The name of its provider.
+                      type: string
+                    reason:
+                      description: A reason, as in conditions.
+                      type: string
+                    resource:
+                      description: As plural.group.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
             type: object
         required:
         - spec

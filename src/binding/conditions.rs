@@ -49,24 +49,33 @@ pub struct Circumstances<'a> {
     pub wait: bool,
     pub suspended: bool,
     pub deleting: bool,
+    /// Its `namespaceSelector` matches nothing, which may be a typo.
+    pub selects_nothing: bool,
     /// Why the Binding could not be configured or torn down.
     pub fault: Option<&'a Problem>,
     pub clashes: &'a [Clash],
     /// What has held up a removal for too long.
     pub overdue: Option<Problem>,
+    /// The first entry of `healthChecks` that does not compile.
+    pub invalid_check: Option<Problem>,
 }
 
 pub fn findings(reports: &Reports, circumstances: &Circumstances<'_>) -> Vec<(ConditionType, Finding)> {
     let fault = circumstances.fault.cloned().map(Finding::of);
+    let misjudged =
+        first(reports, |counts| counts.misjudged.as_ref()).map(|(subject, why)| why.clone().about(subject));
+    let invalid = circumstances.invalid_check.clone().or(misjudged);
+    // A check that cannot be made is a part of the spec that is not in effect.
+    let health_counts = circumstances.wait || invalid.is_some();
     let schemas = type_problem(reports, SchemaSynced).or_else(|| open(reports));
     let mut parts = vec![
         (Connected, connected(reports, fault.as_ref())),
         (SchemaSynced, schemas.unwrap_or_else(|| Finding::yes("every bound CRD agrees with its providers"))),
         (Synced, fault.unwrap_or_else(|| synced(reports))),
-        (Healthy, healthy(reports)),
+        (Healthy, invalid.map_or_else(|| healthy(reports), Finding::no)),
     ];
     let counted =
-        parts.iter().filter(|(part, _)| *part != Healthy || circumstances.wait).map(|(_, finding)| finding);
+        parts.iter().filter(|(part, _)| *part != Healthy || health_counts).map(|(_, finding)| finding);
     let worst =
         counted.filter(|finding| finding.holds != Some(true)).min_by_key(|finding| finding.holds.is_none());
     let ready = if circumstances.deleting {
@@ -74,7 +83,9 @@ pub fn findings(reports: &Reports, circumstances: &Circumstances<'_>) -> Vec<(Co
     } else if circumstances.suspended {
         Finding::unknown(problem!(Suspended, "suspended; nothing is synced until spec.suspend is unset"))
     } else {
-        worst.cloned().unwrap_or_else(|| Finding::yes(all_well(reports)))
+        let hint =
+            if circumstances.selects_nothing { "; namespaceSelector matches no namespace" } else { "" };
+        worst.cloned().unwrap_or_else(|| Finding::yes(all_well(reports) + hint))
     };
     if ready.holds != Some(true) && ready.why.reason != Reason::Suspended {
         let why = circumstances.overdue.clone().unwrap_or_else(|| ready.why.clone());
@@ -228,13 +239,9 @@ pub fn removal_blocker(reports: &Reports, binding: &Place, deleting: bool) -> Op
 
 fn healthy(reports: &Reports) -> Finding {
     let objects = counts(reports);
-    let failed = first(reports, |counts| counts.failed.as_ref()).map(|found| (Reason::Failed, found));
-    let unready = failed.or_else(|| {
-        first(reports, |counts| counts.progressing.as_ref()).map(|found| (Reason::Progressing, found))
-    });
-    if let Some((reason, (subject, why))) = unready {
-        let first = Problem::new(reason, format!("{subject}: {why}"));
-        return Finding::no(and_more(first, objects.synced - objects.healthy));
+    let unready = first(reports, |counts| counts.failed.as_ref());
+    if let Some((subject, why)) = unready.or_else(|| first(reports, |counts| counts.progressing.as_ref())) {
+        return Finding::no(and_more(why.clone().about(subject), objects.synced - objects.healthy));
     }
     let unsynced = (objects.synced < objects.total
         || reports.links.iter().any(|report| report.counts.unjudged)
@@ -251,9 +258,9 @@ fn all_well(reports: &Reports) -> String {
 
 fn unbinding(reports: &Reports, worst: Option<&Finding>) -> Problem {
     let progressing = first(reports, |counts| counts.progressing.as_ref());
-    let terminating = progressing.filter(|(_, why)| Health::says_terminating(why));
+    let terminating = progressing.filter(|(_, why)| Health::says_terminating(&why.message));
     let blocked = worst.filter(|worst| worst.holds == Some(false)).map(|worst| worst.why.clone());
-    match blocked.or(terminating.map(|(subject, why)| problem!(Unbinding, "{subject}: {why}"))) {
+    match blocked.or(terminating.map(|(subject, why)| problem!(Unbinding, "{subject}: {}", why.message))) {
         Some(problem) => {
             problem.about("unbinding").advising("to let go and leave the copies, set deletionPolicy: Orphan")
         }

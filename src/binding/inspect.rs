@@ -18,8 +18,8 @@ use super::{
 };
 use crate::{
     cluster::{Connection, ListQuery, Session, cluster_id, kubeconfig::Allowances},
-    decide::{Key, removal::Cause},
-    link::{DryRun, Effect, Group, Link, Links, PlannedWrite, Report, Role, connect},
+    decide::{Key, removal::Cause, view::Addition},
+    link::{ById, DryRun, Effect, Group, Link, Links, PlannedWrite, Record, Report, Role, connect},
     object::{Kind, Object, Place, Problem, Result},
     source::{self, Claims, manifests::Patience},
 };
@@ -47,6 +47,8 @@ impl Scenario {
 
 pub struct Planned {
     pub changes: Vec<PlannedWrite>,
+    /// What others have added to copies, and would stay.
+    pub additions: ById<Vec<Addition>>,
     pub problems: Vec<ObjectProblem>,
     /// Whether every provider and every list could be read.
     pub complete: bool,
@@ -54,12 +56,7 @@ pub struct Planned {
 
 impl Planned {
     fn of(changes: Vec<PlannedWrite>, reports: &Reports) -> Self {
-        let on = |report: &Report, problem: &Problem| ObjectProblem {
-            provider: report.provider.name.clone(),
-            reason: problem.reason.to_string(),
-            message: problem.message.clone(),
-            ..ObjectProblem::default()
-        };
+        let on = |report: &Report, problem: &Problem| status::listed(Some(report), "", problem);
         let mut problems: Vec<_> =
             reports.links.iter().filter_map(|report| Some(on(report, report.provider.failure()?))).collect();
         let unread = |reason| !matches!(reason, Reason::Progressing | Reason::SchemaMismatch);
@@ -73,7 +70,7 @@ impl Planned {
                 pending.map(|(key, until)| on(report, &until.clone().about(format!("the removal of {key}")))),
             );
         }
-        Self { changes, problems, complete }
+        Self { changes, additions: ById::new(), problems, complete }
     }
 }
 
@@ -149,10 +146,13 @@ impl Inspector {
                 }
             }
         }
-        let mut changes = dry_run.restart(BTreeSet::new());
+        let (additions, mut changes) = (dry_run.additions(), dry_run.restart(BTreeSet::new()));
         changes.retain(|change| scenario.shows(change));
         let (links, unrouted) = (links.reports(), lasting.unrouted.counts());
-        Ok(Planned::of(changes, &Reports { links, unrouted, routing: false, unlisted }))
+        Ok(Planned {
+            additions,
+            ..Planned::of(changes, &Reports { links, unrouted, routing: false, unlisted })
+        })
     }
 
     async fn links(&self, context: &Context, scenario: Scenario) -> Result<(Links, Arc<Router>, Lasting)> {
@@ -169,7 +169,11 @@ impl Inspector {
         let unbinding = self.unbinds(scenario);
         let (resolved, _) = context.resolve(&binding, &stored.inventory, unbinding).await?;
         let patience = if scenario == Scenario::Pending { Patience::None } else { Patience::Applied };
-        let lasting = Lasting::new(Group::new(stored.inventory, BTreeSet::new(), None), patience, None);
+        let lasting = Lasting::new(
+            Group::new(Record { orphaned_on: BTreeSet::new(), ..status::record(&stored) }, None),
+            patience,
+            None,
+        );
         let (spec, bound) = context.spec(&binding, &resolved, &lasting);
         let (router, links) = (Router::new(&spec.config, &bound), Links::new(spec));
         providers::arrange(&links, &binding.spec, &context.providers(&binding, unbinding).await?, remembered)

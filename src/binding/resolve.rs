@@ -18,6 +18,7 @@ use super::{
 };
 use crate::{
     cluster::{Connector, ListQuery, Triggers},
+    decide::HealthChecks,
     link::{BindingState, Config, Group, Spec},
     object::{Kind, Meta, Place, Result, problem},
     source,
@@ -124,6 +125,8 @@ impl Context {
             deletion_policy: spec.deletion_policy,
             conflict_policy: spec.conflict_policy,
             mapping: spec.mapping.clone(),
+            health: HealthChecks::new(&spec.health_checks),
+            ignore_fields: spec.ignore_fields.clone(),
             dialer: self.dialer.clone().unwrap_or_else(|| Arc::new(connector)),
             writer: self.writer.clone(),
             group: lasting.group.clone(),

@@ -120,10 +120,11 @@ impl Router {
 
     /// Goes through all objects. Returns why a list failed, if one did.
     pub async fn list(&self) -> Option<Problem> {
-        let (config, mut failure) = (self.serving.lock().0.clone(), None);
+        let ((config, bound), mut failure) = (self.serving.lock().clone(), None);
         self.unrouted.retry(|_| true);
         for synced in self.types() {
-            let mut lister = Lister::of_sources(&config, &synced);
+            let mut lister =
+                Lister::of_sources(&config, &synced, bound.scope.resolved.is_limited_by_rights());
             while let Some(object) = lister.next().await {
                 if let Some((link, key)) = self.route(&synced, &object.metadata) {
                     link.tell(Event::Expect(key)).await;

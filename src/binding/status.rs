@@ -7,16 +7,17 @@ use std::{
 };
 
 use bindery_api::{
-    BindingSpec, BindingStatus,
+    BindingSpec, BindingStatus, Reason,
     status::{
-        Allowed, Flow, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState as Phase, ProviderStatus,
-        ResourceStatus, Summary,
+        Allowed, Flow, FormerJobs, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState as Phase,
+        ProviderStatus, ResourceStatus, Summary,
     },
 };
 
 use crate::{
-    link::{Counts, Group, LISTED, Places, ProviderState, Report, Role, TypeProblem},
-    object::Problem,
+    decide::Key,
+    link::{Counts, Group, LISTED, Places, ProviderState, Record, Report, Role, TypeProblem},
+    object::{Place, Problem},
 };
 
 /// What the links and the router have to say.
@@ -80,6 +81,7 @@ pub fn remembered(status: &BindingStatus) -> Vec<ProviderState> {
 pub fn remember(status: &mut BindingStatus, spec: &BindingSpec, reports: &Reports, group: &Group) {
     let inventory = group.inventory();
     status.orphaned_on.clone_from(&group.record.borrow().orphaned_on);
+    status.former_jobs = former_jobs(&group.record.borrow());
     let states: Vec<_> = reports.links.iter().map(|report| &*report.provider).collect();
     status.providers = states.iter().map(|state| provider(state, &status.providers)).collect();
     let named = spec.resources.iter().map(|resource| resource.name.clone());
@@ -95,6 +97,24 @@ pub fn remember(status: &mut BindingStatus, spec: &BindingSpec, reports: &Report
     status.resources = named.chain(recorded).collect::<BTreeSet<_>>().into_iter().map(resource).collect();
     status.inventory = inventory;
     status.allowed = Some(allowed(&states));
+}
+
+/// What the links of a Binding share, as its status has it.
+pub fn record(status: &BindingStatus) -> Record {
+    let jobs = status
+        .former_jobs
+        .iter()
+        .flat_map(|entry| entry.cluster_ids.iter().cloned().zip(repeat(entry.jobs.clone())));
+    let (inventory, orphaned_on) = (status.inventory.clone(), status.orphaned_on.clone());
+    Record { inventory, orphaned_on, former_jobs: jobs.collect(), ..Record::default() }
+}
+
+fn former_jobs(record: &Record) -> Vec<FormerJobs> {
+    let mut clusters: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for (id, jobs) in &record.former_jobs {
+        clusters.entry(jobs.clone()).or_default().insert(id.clone());
+    }
+    clusters.into_iter().map(|(jobs, cluster_ids)| FormerJobs { cluster_ids, jobs }).collect()
 }
 
 /// Providers that have allowed the same places share an entry.
@@ -142,27 +162,34 @@ pub fn type_problems(reports: &Reports) -> impl Iterator<Item = (&Report, &TypeP
 
 /// The first problems: those of whole resources, then those of objects.
 pub fn problems(reports: &Reports) -> Vec<ObjectProblem> {
-    let listed = |report: Option<&Report>, resource: &str, problem: &Problem| ObjectProblem {
+    let lasting = type_problems(reports).filter(|(_, found)| found.problem.reason != Reason::Progressing);
+    let whole: BTreeSet<_> =
+        lasting.map(|(report, found)| listed(Some(report), &found.resource, &found.problem)).collect();
+    whole.into_iter().chain(of_objects(reports, |counts| &counts.problems)).take(LISTED).collect()
+}
+
+/// In the order of their keys, and then of their providers' names.
+fn of_objects(
+    reports: &Reports,
+    list: fn(&Counts) -> &[(Key, Problem)],
+) -> impl Iterator<Item = ObjectProblem> {
+    let each = reports.counts().flat_map(|(report, counts)| repeat(report).zip(list(counts)));
+    let mut all: Vec<_> = each.collect();
+    all.sort_by_key(|(report, (key, _))| (key, report.map(|report| &report.provider.name)));
+    all.into_iter().take(LISTED).map(|(report, (key, problem))| {
+        let Place { namespace, name } = key.place.clone();
+        ObjectProblem { namespace, name, ..listed(report, &key.type_id.resource, problem) }
+    })
+}
+
+pub fn listed(report: Option<&Report>, resource: &str, problem: &Problem) -> ObjectProblem {
+    ObjectProblem {
         resource: resource.to_owned(),
         provider: report.map(|report| report.provider.name.clone()).unwrap_or_default(),
         reason: problem.reason.to_string(),
         message: problem.message.clone(),
         ..ObjectProblem::default()
-    };
-    let lasting = type_problems(reports)
-        .filter(|(_, type_problem)| type_problem.problem.reason != bindery_api::Reason::Progressing);
-    let whole: BTreeSet<_> = lasting
-        .map(|(report, type_problem)| listed(Some(report), &type_problem.resource, &type_problem.problem))
-        .collect();
-    let mut objects = BTreeMap::new();
-    for (report, counts) in reports.counts() {
-        for (key, problem) in &counts.problems {
-            let (namespace, name) = (key.place.namespace.clone(), key.place.name.clone());
-            let problem = ObjectProblem { namespace, name, ..listed(report, &key.type_id.resource, problem) };
-            objects.insert((key, report.map(|report| &report.provider.name)), problem);
-        }
     }
-    whole.into_iter().chain(objects.into_values()).take(LISTED).collect()
 }
 
 pub fn counts(reports: &Reports) -> ObjectCounts {
@@ -181,4 +208,5 @@ pub fn describe(status: &mut BindingStatus, reports: &Reports) {
     });
     status.objects = Some(objects);
     status.problems = problems(reports);
+    status.unhealthy = of_objects(reports, |counts| &counts.unhealthy).collect();
 }

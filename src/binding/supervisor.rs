@@ -101,7 +101,7 @@ impl Supervisor {
     pub fn new(shared: &Arc<Shared>, binding: Arc<Binding>, inbox: &Arc<Inbox>) -> Box<Self> {
         let (status, place) = (binding.status.clone().unwrap_or_default(), place_of(&binding));
         let recorder = Some(Recorder::new(shared.context.home.clone()));
-        let group = Group::new(status.inventory, status.orphaned_on, recorder);
+        let group = Group::new(status::record(&status), recorder);
         Box::new(Self {
             shared: shared.clone(),
             inbox: inbox.clone(),

@@ -121,6 +121,7 @@ impl Context {
     ) -> Result<()> {
         match self.writer.write(Write { effect, ..Write::local(&self.home, kind, place, request) }).await? {
             Written::Done(_) => Ok(()),
+            Written::Outdated if self.home.get_meta(kind, place).await?.is_none() => Ok(()),
             Written::Outdated => Err(problem!(Progressing, "{} {place} has just changed", kind.name)),
         }
     }

@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{
     binding::Scenario,
-    link::{Effect, PlannedWrite},
+    decide::view::Addition,
+    link::{ById, Effect, PlannedWrite},
+    object::Place,
 };
 
 mod mask;
@@ -40,6 +42,17 @@ struct Difference {
     after: Option<Value>,
 }
 
+/// The fields that others have added to one copy.
+#[derive(Serialize)]
+struct Kept {
+    /// Empty for a copy in this cluster.
+    provider: String,
+    resource: String,
+    namespace: String,
+    name: String,
+    fields: Vec<Addition>,
+}
+
 pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
     let cluster = target.open().await?;
     let (binding, place) = (cluster.binding(&args.name).await?, cluster.place(&args.name));
@@ -47,10 +60,11 @@ pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
     let mut differences: Vec<_> = planned.changes.iter().map(Difference::of).collect();
     differences.sort_by(|a, b| a.entry.cmp(&b.entry));
 
-    let report =
-        json!({ "changes": differences, "problems": planned.problems, "complete": planned.complete });
+    let additions = Kept::all(planned.additions);
+    let report = json!({ "changes": differences, "additions": additions, "problems": planned.problems, "complete": planned.complete });
     args.format.print(&report, || {
-        let text = differences.iter().map(Difference::render).collect::<Result<String>>()?;
+        let mut text = differences.iter().map(Difference::render).collect::<Result<String>>()?;
+        text.extend(additions.iter().map(Kept::render));
         let coloured = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         Ok(text.lines().map(|line| paint(line, coloured)).collect())
     })?;
@@ -60,6 +74,33 @@ pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
     let changes = output::count(differences.len(), "change", "changes");
     output::note(format!("A sweep of Binding {place} would make {changes}."));
     Ok(if differences.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Kept {
+    fn all(mut additions: ById<Vec<Addition>>) -> Vec<Self> {
+        additions.retain(|_, fields| !fields.is_empty());
+        let kept = |((provider, resource, Place { namespace, name }), fields)| Self {
+            provider,
+            resource,
+            namespace,
+            name,
+            fields,
+        };
+        additions.into_iter().map(kept).collect()
+    }
+
+    fn render(&self) -> String {
+        let (resource, place) = (&self.resource, Place::new(&self.namespace, &self.name));
+        let cluster = if self.provider.is_empty() {
+            "this cluster".into()
+        } else {
+            format!("provider {}", self.provider)
+        };
+        let lines = self.fields.iter().map(|field| format!("  {field}\n"));
+        output::line(format!("► keep what others have added to {resource} {place} ({cluster})"))
+            + "\n"
+            + &lines.collect::<String>()
+    }
 }
 
 impl Difference {

@@ -87,6 +87,7 @@ impl Report {
             objects,
             Tree::section("Unmet conditions", unmet),
             Tree::section("Problems", status.problems.iter().map(describe_problem)),
+            Tree::section("Unhealthy", status.unhealthy.iter().map(describe_problem)),
             Tree::section("Warnings", self.conditions(&WARNINGS, "True").into_iter().chain(clashes)),
         ];
         Tree::new(self.headline(), sections.into_iter().flatten())
@@ -111,7 +112,13 @@ impl Report {
 
     fn conditions(&self, types: &[ConditionType], status: &str) -> Vec<String> {
         let found = types.iter().filter_map(|type_| self.status.condition(*type_));
-        let line = |it: &Condition| format!("{}: {}: {}", it.type_, it.reason, it.message);
+        let line = |Condition { type_, reason, message, .. }: &Condition| {
+            if type_ == reason {
+                format!("{type_}: {message}")
+            } else {
+                format!("{type_}: {reason}: {message}")
+            }
+        };
         found.filter(|condition| condition.status == status).map(line).collect()
     }
 }

@@ -3,6 +3,8 @@ use bindery_api::{
     Binding, ConditionType,
     markers::{BINDING, OWNER, Owner, PLACED_ON, PROBLEM},
 };
+use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::LabelSelector};
+use kube::core::{Selector, SelectorExt};
 use serde::Serialize;
 
 use self::copy::{Findings, Trail};
@@ -116,8 +118,16 @@ async fn find_binding(cluster: &Cluster, kind: &Kind, meta: &Meta, owner: Option
     };
     let resource = kind.resource();
     let is_local = |binding: &Binding| binding.metadata.namespace.as_ref() == Some(&meta.namespace);
+    // A tenant may not read its namespace, and any selector may then match it.
+    let namespace = Place::global(&meta.namespace);
+    let namespace = cluster.session.get_meta(&Kind::of::<Namespace>(), &namespace).await.ok().flatten();
+    let selects = |labels: &LabelSelector| {
+        let selector = Selector::try_from(labels.clone());
+        namespace.as_ref().is_none_or(|it| selector.is_ok_and(|selector| selector.matches(&it.labels)))
+    };
     let may_take = |binding: &Binding| {
-        let covered = !kind.namespaced || is_local(binding) || binding.spec.namespace_selector.is_some();
+        let covered =
+            !kind.namespaced || binding.spec.namespace_selector.as_ref().map_or(is_local(binding), selects);
         covered && resources_of(binding).contains(&resource)
     };
     let rank = |binding: &Binding| (!is_local(binding), binding.metadata.creation_timestamp.clone());
@@ -127,7 +137,10 @@ async fn find_binding(cluster: &Cluster, kind: &Kind, meta: &Meta, owner: Option
             bail!("{resource} {} is a copy; trace it on its consumer", meta.place())
         }
         None => {
-            bail!("no Binding covers {resource} {}; add the resource to one in its namespace", meta.place())
+            bail!(
+                "no Binding covers {resource} {}; add the resource to one whose namespace or namespaceSelector fits",
+                meta.place()
+            )
         }
     }
 }
@@ -143,7 +156,7 @@ fn readiness(binding: &Binding) -> String {
 
 impl Report {
     fn tree(&self) -> Tree {
-        let Findings { provider, copy, health, claims, events } = &self.findings;
+        let Findings { provider, copy, health, additions, claims, events } = &self.findings;
         let provider = match provider {
             Some(provider) => format!("Provider: {} ({})", provider.name, provider.cluster_id),
             None => "Provider: none, as the object is not placed".to_owned(),
@@ -165,7 +178,9 @@ impl Report {
                 .map(|copy| format!("Copy: {} ({})", Place::new(&copy.namespace, &copy.name), copy.state)),
             health.as_ref().map(|health| format!("Health: {health}")),
         ];
-        let sections = [Tree::section("Claims", claims), Tree::section("Events on the provider", events)];
+        let added = Tree::section("Added to the copy by others", additions.iter().map(ToString::to_string));
+        let sections =
+            [added, Tree::section("Claims", claims), Tree::section("Events on the provider", events)];
         let deleting = if self.deleting { " (being deleted)" } else { "" };
         Tree::new(
             format!("{} {}{deleting}", self.resource, Place::new(&self.namespace, &self.name)),

@@ -3,7 +3,10 @@ use std::time::Duration;
 use bindery_api::Reason;
 use kube::core::Status;
 
-use crate::object::{Problem, tidy};
+use crate::{
+    decide::Refusal,
+    object::{Problem, tidy},
+};
 
 pub type Reply<T> = Result<T, Error>;
 
@@ -71,16 +74,43 @@ impl Error {
 
     /// Whether the object is not in the state that a write was conditional on.
     pub fn is_conflict(&self) -> bool {
-        self.status().is_some_and(|status| status.code == 409)
+        self.status().is_some_and(|status| status.code == 409) && !self.is_denial()
     }
 
     pub fn is_invalid(&self) -> bool {
         self.status().is_some_and(|status| status.code == 422)
     }
 
-    pub fn faults_field(&self, field: &str) -> bool {
+    fn says(&self, phrases: &[&str]) -> bool {
+        self.status().is_some_and(|status| phrases.iter().any(|phrase| status.message.contains(phrase)))
+    }
+
+    /// A webhook or a policy chooses its own code and words, and has seen the object.
+    fn is_denial(&self) -> bool {
+        self.says(&[" denied the request", " denied request"])
+    }
+
+    /// What sort of refusal of a write it is.
+    pub fn refusal(&self) -> Refusal {
+        let of_stored = self.says(&["not declared in schema", "typed live object"])
+            && !self.says(&["typed patch object"]);
+        match self.code() {
+            _ if self.is_denial() => Refusal::Denied { invalid: self.is_invalid() },
+            _ if self.is_invalid() => Refusal::Invalid,
+            Some(500) if of_stored => Refusal::Unconvertible,
+            _ => Refusal::Other,
+        }
+    }
+
+    /// The fields that the server faults, such as `spec.ports[1].name`.
+    pub fn faults(&self) -> Vec<String> {
         let details = self.status().and_then(|status| status.details.as_ref());
-        details.is_some_and(|details| details.causes.iter().any(|cause| cause.field == field))
+        details.iter().flat_map(|details| &details.causes).map(|cause| cause.field.clone()).collect()
+    }
+
+    /// Whether a new object is refused for an address or a port that another one has.
+    pub fn is_already_allocated(&self) -> bool {
+        self.says(&["already allocated"])
     }
 
     pub fn is_forbidden(&self) -> bool {
@@ -103,7 +133,7 @@ impl Error {
 
     pub fn problem(&self) -> Problem {
         let (reason, detail) = match &self.cause {
-            Cause::Status(status) if status.code != 401 => self.explain(status),
+            Cause::Status(status) if status.code != 401 || self.is_denial() => self.explain(status),
             Cause::Status(_) | Cause::Foreign(401) => {
                 (Reason::Unauthorized, "the server does not accept the credentials; renew them".into())
             }
@@ -128,28 +158,25 @@ impl Error {
     }
 
     fn explain(&self, status: &Status) -> (Reason, String) {
-        // A webhook or a policy chooses its own code and words, and has seen the object.
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| status.message.contains(phrase));
-        let from_admission = says(&[" denied the request", " denied request"]);
-        let lacks_right = !from_admission && says(&["\" cannot ", "RBAC"]);
         let only_reads = ["get ", "list ", "watch "].iter().any(|verb| self.attempt.starts_with(verb));
         let reason = match status.code {
+            _ if self.is_denial() => Reason::Rejected,
             403 if has_cause(status, "NamespaceTerminating") => Reason::Progressing,
-            403 if lacks_right || only_reads => Reason::Forbidden,
+            403 if only_reads || self.says(&["\" cannot ", "RBAC"]) => Reason::Forbidden,
             409 => Reason::Progressing,
             400 | 403 | 405 | 413 | 415 | 422 => Reason::Rejected,
-            // An apply that does not fit the schema answers 500, and always will.
-            500 if says(&["failed to create typed", "failed to convert new object"]) => Reason::Rejected,
             404 if status.details.as_ref().is_some_and(|about| !about.name.is_empty()) => Reason::Rejected,
-            _ => Reason::Unreachable,
+            // These are about the server, and not about this object.
+            404 | 429 | 502..=504 => Reason::Unreachable,
+            _ if only_reads || self.says(&["etcdserver: leader", "etcdserver: request timed out"]) => {
+                Reason::Unreachable
+            }
+            _ => Reason::Rejected,
         };
-        let said = if self.confidential
-            && (from_admission || !matches!(reason, Reason::Forbidden | Reason::Progressing))
-            && !only_reads
-        {
-            let causes = status.details.iter().flat_map(|details| &details.causes);
-            let fields: Vec<_> =
-                causes.map(|cause| cause.field.as_str()).filter(|field| !field.is_empty()).collect();
+        let is_plain = matches!(reason, Reason::Forbidden | Reason::Progressing) || only_reads;
+        let said = if self.confidential && !is_plain {
+            let mut fields = self.faults();
+            fields.retain(|field| !field.is_empty());
             let place = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
             let code = status.code;
             format!("HTTP {code}{place}; the server's words are withheld, as they may quote a secret")
@@ -231,7 +258,13 @@ mod tests {
             (422, "spec.size: Invalid value", Reason::Rejected),
             (429, "slow down", Reason::Unreachable),
             (500, "failed to create typed patch object", Reason::Rejected),
-            (500, "etcd is down", Reason::Unreachable),
+            (500, "etcdserver: request is too large", Reason::Rejected),
+            (500, r#"failed calling webhook \"w\": connection refused"#, Reason::Rejected),
+            (401, r#"admission webhook \"w\" denied the request: no"#, Reason::Rejected),
+            (409, r#"admission webhook \"w\" denied the request: no"#, Reason::Rejected),
+            (503, r#"admission webhook \"w\" denied the request: no"#, Reason::Rejected),
+            (500, "etcdserver: leader changed", Reason::Unreachable),
+            (503, "the server is shutting down", Reason::Unreachable),
         ] {
             let body = format!(r#"{{"code":{code},"message":"{message}"}}"#);
             assert_eq!(error(code, &body).problem().reason, reason, "{body}");

@@ -69,7 +69,7 @@ impl<'a> Call<'a> {
     }
 
     fn sending(mut self, content_type: &'static str, body: &impl Serialize) -> Self {
-        self.body = Some((content_type, serde_json::to_vec(body).unwrap_or_default().into()));
+        self.body = Some((content_type, escaped(serde_json::to_string(body).unwrap_or_default()).into()));
         self
     }
 
@@ -181,6 +181,14 @@ impl Session {
             if patch.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
         let suffix = format!("{subresource}?fieldManager={FIELD_MANAGER}&fieldValidation=Ignore");
         self.call(&Call::new("patch", kind, place, &suffix).sending(content_type, patch)).await
+    }
+
+    /// A JSON patch that carries values of a source, so an unknown field is refused as in an apply.
+    pub async fn rewrite(&self, kind: &Kind, place: &Place, patch: &Value, dry_run: bool) -> Reply<Object> {
+        let dry_run = if dry_run { "&dryRun=All" } else { "" };
+        let suffix = format!("?fieldManager={FIELD_MANAGER}&fieldValidation=Strict{dry_run}");
+        self.call(&Call::new("patch", kind, place, &suffix).sending("application/json-patch+json", patch))
+            .await
     }
 
     /// A POST to the collection in `place.namespace`; or, if `place` has a name, to a subresource in `suffix`.
@@ -315,6 +323,17 @@ impl Cause {
         }
         self
     }
+}
+
+/// The server reads an apply as YAML, which refuses some characters that JSON allows, and takes others for line breaks.
+fn escaped(json: String) -> String {
+    let is_special = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !json.contains(is_special) {
+        return json;
+    }
+    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
 const VERBS: [(&str, Method); 5] = [

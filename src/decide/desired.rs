@@ -8,7 +8,7 @@ use bindery_api::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{key::Reference, removal::Cause, status::SourceStatus};
+use super::{Facts, drift, ignore, key::Reference, removal::Cause, status::SourceStatus};
 use crate::object::{Body, Kind, Meta, Object, Problem, Version};
 
 /// What is known of a source.
@@ -80,6 +80,8 @@ pub struct Wanted {
     /// The copy deletes itself when it is done, and is created again only when it changes.
     pub once: bool,
     pub confidential: bool,
+    /// The paths that keep their live value, as JSON Pointers.
+    pub ignored: Vec<String>,
     /// The claimed objects that it refers to.
     pub references: Vec<Reference>,
     /// Reported, although the copy is in sync.
@@ -105,6 +107,23 @@ impl Wanted {
         self.object.entry("metadata").or_insert(Value::Null)["annotations"][name] = value.into();
         self.digest = short_hash(format!("{} {name} {value}", self.digest), 32);
         self
+    }
+
+    /// Leaves these paths to others. The digest changes, so that a copy is put right when they are no longer ignored.
+    pub fn ignore(&mut self, paths: Vec<String>) {
+        // Another digest would have it run again.
+        if !paths.is_empty() && !self.once {
+            self.digest = short_hash(format!("{} {paths:?}", self.digest), 32);
+        }
+        self.ignored = paths;
+    }
+
+    /// The first field of a copy that is not as we left it.
+    pub fn drift(&self, copy: &Facts) -> Option<Vec<String>> {
+        if self.ignored.is_empty() {
+            return drift::first_change(&copy.fields, &self.object);
+        }
+        drift::first_change(&copy.fields, &ignore::overlay(&self.object, &self.ignored, None))
     }
 
     /// An object as somebody wrote it for the cluster that it goes to.
@@ -208,4 +227,10 @@ pub fn unmarking(meta: &Meta, finalizer_goes: impl Fn(&str) -> bool) -> Value {
         "labels": { markers::PLACED_ON: null },
         "annotations": { markers::BINDING: null, markers::PROBLEM: null },
     }))
+}
+
+/// Whether an object deletes itself when it is done.
+pub fn runs_once(kind: &Kind, object: &Body) -> bool {
+    kind.is("batch", "Job")
+        && object.get("spec").is_some_and(|spec| spec["ttlSecondsAfterFinished"].is_number())
 }

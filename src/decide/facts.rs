@@ -7,8 +7,8 @@ use bindery_api::{
     markers::{self, CopyMarker},
 };
 
-use super::{health::Health, status::StatusDigest};
-use crate::object::{Meta, Problem, Version, tidy};
+use super::{health::Health, managers::Manager, stale::stale_defaults, status::StatusDigest};
+use crate::object::{Kind, Meta, Object, Problem, Version, tidy};
 
 /// What is known of the place where a copy belongs.
 #[derive(Clone, Debug, Default)]
@@ -28,8 +28,11 @@ pub struct Facts {
     pub version: Version,
     pub ownership: Ownership,
     pub digest: Box<str>,
-    /// Our entry in its `managedFields`.
+    /// Our entry in its `managedFields`, as [`super::drift::survey`] gives it.
     pub fields: Arc<str>,
+    pub others: FieldFacts,
+    /// It is a Job that deletes itself when it is done.
+    pub once: bool,
     pub deleting: bool,
     pub policy: Option<DeletionPolicy>,
     pub older_than_binding: bool,
@@ -39,6 +42,29 @@ pub struct Facts {
     pub inherited: bool,
     pub status: StatusDigest,
     pub health: Health,
+}
+
+/// What a copy has besides our fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FieldFacts {
+    /// Fields that an adoption takes over.
+    pub deployed: bool,
+    /// Fields of a manager that gives way when we drop one.
+    pub shared: bool,
+    /// Defaults that no longer fit the fields which they were derived from.
+    pub stale: bool,
+}
+
+impl FieldFacts {
+    pub fn of(kind: &Kind, copy: &Object) -> Self {
+        let meta = &copy.metadata;
+        let mut managers = meta.managed_fields.iter().map(|entry| Manager::of(entry, meta));
+        Self {
+            deployed: meta.managed_fields.is_empty() || managers.clone().any(Manager::deploys),
+            shared: managers.any(Manager::yields),
+            stale: !stale_defaults(kind, copy).is_empty(),
+        }
+    }
 }
 
 /// Whose an object is.
@@ -100,5 +126,6 @@ impl Facts {
     pub fn differs_only_in_status(&self, earlier: &Self) -> bool {
         (&self.version.uid, &self.ownership, &self.digest, &self.fields, self.deleting)
             == (&earlier.version.uid, &earlier.ownership, &earlier.digest, &earlier.fields, earlier.deleting)
+            && self.others.stale == earlier.others.stale
     }
 }

@@ -1,22 +1,27 @@
 //! Whether an object has become what its spec asks for, by the rules of kstatus, which Flux and kpt use.
 //!
-//! There are two departures. A Job is ready only once it has completed, as in Flux. And a custom resource
-//! that its operator has yet to touch is in progress, where kstatus calls it current.
+//! There are three departures. A Job is ready only once it has completed, as in Flux. A Pod that has failed is not
+//! ready. And a custom resource that its operator has yet to touch is in progress, where kstatus calls it current.
 
 mod builtin;
+mod checks;
 #[cfg(test)]
 mod tests;
 
 use std::{sync::Arc, time::Duration};
 
+use bindery_api::Reason;
 use serde_json::{Map, Value};
 
-use crate::object::{Kind, Object, tidy};
+use self::checks::Check;
+pub use self::checks::HealthChecks;
+use crate::object::{Kind, Object, Problem, may_be_custom, tidy};
 
 /// How long a new Pod may be unschedulable before it counts as failed.
 pub const SCHEDULING_GRACE: Duration = Duration::from_secs(15);
 
 const TERMINATING: &str = "Terminating";
+const INVALID_CHECK: &str = "InvalidExpression: ";
 const AWAITING_NODE: &str = "PodNotScheduled: no node fits it yet";
 
 /// Reasons and messages are another cluster's text, and end up in our status.
@@ -38,6 +43,22 @@ pub enum Health {
 impl Health {
     pub(crate) fn terminating(detail: &str) -> Self {
         progressing(TERMINATING, detail)
+    }
+
+    fn invalid_check(detail: &str) -> Self {
+        Self::Failed(format!("{INVALID_CHECK}{detail}").into())
+    }
+
+    /// Why it is not ready, unless it is.
+    pub(crate) fn problem(&self) -> Option<Problem> {
+        Some(match self {
+            Self::Ready => return None,
+            Self::Progressing(why) => Problem::new(Reason::Progressing, &**why),
+            Self::Failed(why) => match why.strip_prefix(INVALID_CHECK) {
+                Some(why) => Problem::new(Reason::InvalidExpression, why),
+                None => Problem::new(Reason::Failed, &**why),
+            },
+        })
     }
 
     /// Whether the text of a verdict is that of an object which is being deleted.
@@ -73,17 +94,23 @@ struct Subject<'a> {
 }
 
 /// The kstatus verdict on a copy, in text that is fit for a status.
-pub fn health_of(kind: &Kind, object: &Object, has_status: bool, ready_condition: Option<&str>) -> Health {
-    let mut verdict = judge(&Subject {
+pub fn health_of(kind: &Kind, object: &Object, has_status: bool, checks: &HealthChecks) -> Health {
+    let subject = Subject {
         group: &kind.group,
         kind: &kind.name,
         generation: object.metadata.generation,
         deleting: object.metadata.deleting(),
         age: object.metadata.age(),
         body: &object.body,
-        awaits_status: has_status && crate::object::may_be_custom(&kind.group),
-        ready_condition,
-    });
+        awaits_status: has_status && may_be_custom(&kind.group) && !builtin::gets_no_status(kind),
+        ready_condition: None,
+    };
+    let mut verdict = match checks.of(kind) {
+        None => judge(&subject),
+        Some(Check::Condition(name)) => judge(&Subject { ready_condition: Some(name), ..subject }),
+        Some(Check::Expressions(check)) => unobserved(&subject).unwrap_or_else(|| check.judge(object)),
+        Some(Check::Invalid(why)) => Health::invalid_check(why),
+    };
     if let Health::Progressing(why) | Health::Failed(why) = &mut verdict {
         *why = tidy(why, LONGEST_TEXT).into();
     }
@@ -94,7 +121,7 @@ fn judge(subject: &Subject<'_>) -> Health {
     if (subject.group, subject.kind, subject.ready_condition) == ("batch", "Job", None) {
         return builtin::job(subject);
     }
-    if let Some(health) = unsettled(subject) {
+    if let Some(health) = unobserved(subject).or_else(|| unsettled(subject)) {
         return health;
     }
     match subject.ready_condition {
@@ -103,19 +130,21 @@ fn judge(subject: &Subject<'_>) -> Health {
     }
 }
 
-/// What keeps an object of any kind from being ready.
-fn unsettled(subject: &Subject<'_>) -> Option<Health> {
-    if subject.deleting {
-        return Some(Health::terminating("it is being deleted"));
-    }
+/// Why its status says nothing about its present spec.
+fn unobserved(subject: &Subject<'_>) -> Option<Health> {
     let observed = subject.status("observedGeneration");
     match (subject.generation, observed.as_i64()) {
-        (Some(generation), Some(observed)) if generation != observed => return Some(not_observed()),
+        _ if subject.deleting => Some(Health::terminating("it is being deleted")),
+        (Some(generation), Some(observed)) if generation != observed => Some(not_observed()),
         (Some(_), None) if !observed.is_null() => {
-            return Some(progressing("InvalidStatus", "status.observedGeneration is not an integer"));
+            Some(progressing("InvalidStatus", "status.observedGeneration is not an integer"))
         }
-        _ => {}
+        _ => None,
     }
+}
+
+/// The conditions that keep an object of any kind from being ready.
+fn unsettled(subject: &Subject<'_>) -> Option<Health> {
     subject.conditions().find_map(|condition| match (condition.name, condition.status) {
         ("Reconciling", "True") => Some(Health::Progressing(condition.explain("Reconciling").into())),
         ("Stalled", "True") => Some(Health::Failed(condition.explain("Stalled").into())),
@@ -141,9 +170,10 @@ fn by_convention(subject: &Subject<'_>) -> Health {
     let has_status = subject.field("status").as_object().is_some_and(|status| !status.is_empty());
     match ready {
         Some(ready) if ready.status != "True" => Health::Progressing(ready.explain("NotReady").into()),
-        None if subject.awaits_status && !has_status => {
-            progressing("NoStatus", "no operator has reported on it yet")
-        }
+        None if subject.awaits_status && !has_status => progressing(
+            "NoStatus",
+            r#"no operator has reported on it yet; if none will, give its resource ready: "true" in healthChecks"#,
+        ),
         _ => Health::Ready,
     }
 }

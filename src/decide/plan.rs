@@ -14,6 +14,7 @@ use super::{
     facts::{Facts, Observation},
     health::Health,
     removal::{Case, Cause, Deletion, Evidence, Removal, decide},
+    rewrite::Purpose,
 };
 use crate::object::{Holds, Problem, problem};
 
@@ -26,10 +27,13 @@ pub struct Situation<'a> {
     /// The copy is as our own write has just left it. Applying again would get the same answer, whatever the
     /// server has made of the fields.
     pub just_written: bool,
+    /// It is as an earlier write left it, which a rewrite could not improve.
+    pub accepted: bool,
+    /// The rewrites that have been tried.
+    pub tried: &'a [Purpose],
     /// Why the last write of the copy failed.
     pub refusal: Option<&'a Problem>,
-    /// That write was refused as invalid, as a change to an immutable field is.
-    pub refused_as_invalid: bool,
+    pub refused_as: Refusal,
     /// Why a claimed object that the source refers to cannot cross.
     pub blocked: Option<Problem>,
     /// What the source makes of an object that is not ours, in the copy's place.
@@ -38,8 +42,22 @@ pub struct Situation<'a> {
     pub evidence: Option<&'a Evidence>,
     pub deletion_policy: DeletionPolicy,
     pub holds: Holds,
-    /// This very manifest was created before.
-    pub ran_before: bool,
+    /// How this very manifest fared, if it is created only once and has been.
+    pub earlier_run: Option<Health>,
+    /// Why the copy, although it is in sync now, does not stay so.
+    pub contested: Option<Problem>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Refusal {
+    /// By the server's own validation, as a change to an immutable field is.
+    Invalid,
+    /// The server cannot read the stored object as the version of one of its managers.
+    Unconvertible,
+    /// By a webhook or a policy. One may call it invalid.
+    Denied { invalid: bool },
+    #[default]
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,6 +72,7 @@ pub enum Action {
     Place,
     Create,
     Update,
+    Rewrite(Purpose),
     CopyStatus {
         copy_is_current: bool,
     },
@@ -130,14 +149,15 @@ fn annotated(plan: Plan, bound: Option<&BoundObject>) -> Plan {
 
 fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
     let trouble = |problem: &Problem| Plan::Done(Verdict::Trouble(problem.clone()));
-    let ran = wanted.once && situation.ran_before;
+    let ran = situation.earlier_run.as_ref();
     let facts = match (situation.copy, situation.refusal) {
         (Observation::Present(facts), _) => facts,
         (Observation::Unknown(problem), _) | (_, Some(problem)) => return trouble(problem),
-        (Observation::Absent, None) if ran => return Plan::Done(Verdict::Synced(Health::Ready)),
-        (Observation::Absent, None) => return Action::Create.into(),
+        (Observation::Absent, None) => {
+            return ran.map_or(Action::Create.into(), |health| Plan::Done(Verdict::Synced(health.clone())));
+        }
         // Claimed objects go up before the copy, and only if that is about to be ours.
-        (Observation::Presumed, None) if wanted.references.is_empty() && !ran => {
+        (Observation::Presumed, None) if wanted.references.is_empty() && ran.is_none() => {
             return Action::Create.into();
         }
         (Observation::Presumed | Observation::Unread, None) => return Action::ReadCopy.into(),
@@ -146,14 +166,23 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
         return Plan::Done(verdict.clone());
     }
     let ours = facts.is_ours();
-    let undrifted = || situation.just_written || drift::covers(&facts.fields, &wanted.object);
-    let current = ours && *facts.digest == wanted.digest && !facts.inherited && undrifted();
+    let applied = ours && *facts.digest == wanted.digest && !facts.inherited;
+    let drifted = applied && !situation.accepted && wanted.drift(facts).is_some();
+    let current = applied && (situation.just_written || !drifted);
+    let is_due = |purpose| !situation.tried.contains(&purpose);
     let mut refusal = situation.refusal.cloned();
-    match &refusal {
+    match (&refusal, situation.refused_as) {
         _ if facts.deleting => {}
-        None if !current => return Action::Update.into(),
-        None if facts.was_released => return Action::ForgetRelease.into(),
-        Some(problem) if wanted.force && ours && situation.refused_as_invalid => {
+        (None, _) if !current => return update(situation, wanted, facts, applied).into(),
+        (None, _) if facts.was_released => return Action::ForgetRelease.into(),
+        (None, _) if (drifted || facts.others.stale && !situation.accepted) && is_due(Purpose::Finish) => {
+            return Action::Rewrite(Purpose::Finish).into();
+        }
+        // Never for a denial: the field that a policy minds may be a lock which somebody has set on purpose.
+        (Some(_), Refusal::Invalid | Refusal::Unconvertible) if is_due(Purpose::Unblock) => {
+            return Action::Rewrite(Purpose::Unblock).into();
+        }
+        (Some(problem), _) if wanted.force && ours && problem.reason == Reason::Rejected => {
             match replace(situation, wanted, facts) {
                 Ok(action) => return action.into(),
                 Err(why) => refusal = Some(problem.clone().advising(&format!("it is not replaced, {why}"))),
@@ -166,12 +195,35 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
         let status = Action::CopyStatus { copy_is_current: current };
         return if situation.copy_in_hand { status } else { Action::ReadCopy }.into();
     }
-    match refusal.as_ref().or(situation.blocked.as_ref()).or(wanted.warning.as_ref()) {
+    match refusal
+        .as_ref()
+        .or(situation.blocked.as_ref())
+        .or(wanted.warning.as_ref())
+        .or(situation.contested.as_ref())
+    {
         Some(problem) => trouble(problem),
         None if facts.deleting && !(current && wanted.once) => {
             trouble(&problem!(Progressing, "its copy is being deleted, and will then be created again"))
         }
         None => Plan::Done(Verdict::Synced(facts.health.clone())),
+    }
+}
+
+/// The next step toward a copy that is up to date. If it was `applied` before, this is a repair.
+fn update(situation: &Situation<'_>, wanted: &Wanted, facts: &Facts, applied: bool) -> Action {
+    let adopts = !facts.is_ours() || facts.fields.is_empty();
+    let first = if adopts && facts.others.deployed {
+        Some(Purpose::TakeOver)
+    } else {
+        let would_stay = facts.others.shared && drift::drops_any(&facts.fields, &wanted.object)
+            || drift::leaves_empty_list(&facts.fields, &wanted.object);
+        (!applied && would_stay).then_some(Purpose::Drop)
+    };
+    match first.filter(|_| situation.tried.is_empty()) {
+        Some(purpose) => Action::Rewrite(purpose),
+        // The body shows who has changed what, and has the values that are ignored.
+        None if (applied || !wanted.ignored.is_empty()) && !situation.copy_in_hand => Action::ReadCopy,
+        None => Action::Update,
     }
 }
 
@@ -189,6 +241,9 @@ fn case<'a>(situation: &Situation<'_>, facts: &'a Facts, cause: Cause) -> Case<'
 
 /// The next step toward a new copy in place of one that the server refuses to update, or why there is none.
 fn replace(situation: &Situation<'_>, wanted: &Wanted, facts: &Facts) -> Result<Action, String> {
+    if !matches!(situation.refused_as, Refusal::Invalid | Refusal::Denied { invalid: true }) {
+        return Err("because the server does not call a field invalid or immutable; to replace it anyway, delete the copy".into());
+    }
     if *facts.digest == wanted.digest {
         return Err("because its source has not changed: somebody has changed the copy".into());
     }

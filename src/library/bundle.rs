@@ -1,6 +1,10 @@
 use std::fmt;
 
-use bindery_api::{Reason, markers::Owner};
+use bindery_api::{
+    Reason,
+    binding::{HealthCheck, IgnoreFields},
+    markers::Owner,
+};
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -21,6 +25,8 @@ use crate::{
 pub struct Bundle {
     owner: Owner,
     kinds: Vec<Kind>,
+    health_checks: Vec<HealthCheck>,
+    ignore_fields: Vec<IgnoreFields>,
     /// A bundle that lacks an object must not be applied, since that object would be pruned.
     objects: Result<Vec<Map<String, Value>>, Problem>,
 }
@@ -37,7 +43,8 @@ impl Bundle {
             // No Binding has a colon in its name, so none can be mistaken for this owner.
             name: format!("{}:{}", Kind::of::<K>().resource(), owner.name_any()),
         };
-        Self { owner, kinds: Vec::new(), objects: Ok(Vec::new()) }
+        let (kinds, health_checks, ignore_fields) = Default::default();
+        Self { owner, kinds, health_checks, ignore_fields, objects: Ok(Vec::new()) }
     }
 
     /// Adds objects of one kind. One without a namespace goes to the owner's, else to `default`.
@@ -65,6 +72,18 @@ impl Bundle {
         self
     }
 
+    /// Says what ready means for one resource, as an entry of a Binding's `healthChecks` does.
+    pub fn health_check(mut self, check: HealthCheck) -> Self {
+        self.health_checks.push(check);
+        self
+    }
+
+    /// Leaves some fields to others once their object exists, as an entry of a Binding's `ignoreFields` does.
+    pub fn ignore_fields(mut self, fields: IgnoreFields) -> Self {
+        self.ignore_fields.push(fields);
+        self
+    }
+
     /// Applies the objects, and deletes the owner's other objects of these kinds, in all namespaces.
     ///
     /// Returns the worst health among them, without waiting for a better one. An object that fails does not
@@ -87,9 +106,14 @@ impl Bundle {
 
     async fn deliver(&self, cluster: Cluster, objects: Vec<Map<String, Value>>) -> Result<Health, Problem> {
         let (owner, kinds) = (self.owner.clone(), self.kinds.clone());
+        let (health_checks, ignore_fields) = (self.health_checks.clone(), self.ignore_fields.clone());
         let namespace = if owner.namespace.is_empty() { "default".into() } else { owner.namespace.clone() };
         let connection = Connection { session: cluster.session, identity: cluster.identity };
-        Box::pin(apply_once(connection, Given { owner, namespace, kinds, objects })).await
+        Box::pin(apply_once(
+            connection,
+            Given { owner, namespace, kinds, objects, health_checks, ignore_fields },
+        ))
+        .await
     }
 }
 

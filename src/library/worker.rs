@@ -152,7 +152,8 @@ impl Worker {
             tokio::select! {
                 Some(place) = next => {
                     let span = tracing::info_span!("reconcile", cluster = name, object = %place);
-                    running.insert(place.clone()); keys.known.lock().entry(place.clone()).or_default();
+                    running.insert(place.clone());
+                    keys.known.lock().entry(place.clone()).or_default();
                     calls.spawn(self.clone().call(name.to_owned(), place).instrument(span));
                 }
                 Some(Ok((place, ending))) = calls.join_next() => {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use async_trait::async_trait;
 use bindery_api::{
     Binding, ConditionType, Reason,
-    binding::{ConflictPolicy, DeletionPolicy, Mapping},
+    binding::{ConflictPolicy, DeletionPolicy, IgnoreFields, Mapping},
     markers::{CopyMarker, Owner},
 };
 use k8s_openapi::jiff::Timestamp;
@@ -13,7 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::{group::Group, provider::ProviderState, synced_type::SyncedType, writer::Writer};
 use crate::{
     cluster::{Connection, Connector, Reply, Session, Triggers},
-    decide::{End, Key, Sources, TypeId},
+    decide::{End, HealthChecks, Key, Sources, TypeId, Wanted, ignore},
     object::{Kind, Meta, Place, Result},
 };
 
@@ -40,6 +40,8 @@ pub struct Config {
     pub deletion_policy: DeletionPolicy,
     pub conflict_policy: ConflictPolicy,
     pub mapping: Mapping,
+    pub health: HealthChecks,
+    pub ignore_fields: Vec<IgnoreFields>,
     pub dialer: Arc<dyn Dialer>,
     pub writer: Arc<dyn Writer>,
     pub group: Arc<Group>,
@@ -64,6 +66,11 @@ impl Config {
 
     pub fn consumer(&self, namespace: &str) -> &Session {
         if self.tears_down(namespace) { &self.home } else { &self.account }
+    }
+
+    /// Applies `ignoreFields`.
+    pub fn ignore_in(&self, wanted: &mut Wanted, key: &Key) {
+        wanted.ignore(ignore::paths(&self.ignore_fields, &key.type_id.resource, &key.place));
     }
 
     /// Whether a live read of the Binding still shows this spec.

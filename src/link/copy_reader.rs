@@ -10,20 +10,21 @@ use parking_lot::Mutex;
 
 use super::{config::Config, provider::ProviderState, synced_type::SyncedType};
 use crate::{
-    decide::{End, Facts, Key, Ownership, StatusDigest, drift, health_of},
+    decide::{End, Facts, FieldFacts, Key, Ownership, StatusDigest, drift, health_of, runs_once},
     object::{Meta, Object, Place, tidy},
 };
 
 pub struct CopyReader {
     config: Arc<Config>,
     provider_id: String,
+    provider_name: String,
     former_ids: Vec<String>,
 }
 
 impl CopyReader {
     pub(super) fn new(config: &Arc<Config>, provider_id: &str, provider: &ProviderState) -> Self {
-        let former_ids = provider.former_ids.clone();
-        Self { config: config.clone(), provider_id: provider_id.to_owned(), former_ids }
+        let (provider_name, former_ids) = (provider.name.clone(), provider.former_ids.clone());
+        Self { config: config.clone(), provider_id: provider_id.to_owned(), provider_name, former_ids }
     }
 
     /// The cluster that a copy came down from, if this provider has replaced that one.
@@ -59,6 +60,9 @@ impl CopyReader {
             Ownership::Unmarked if made_by_us => Ownership::Offered,
             ownership => ownership,
         };
+        if ownership == Ownership::Ours {
+            config.writer.saw(if local { "" } else { &self.provider_name }, &synced.kind, copy);
+        }
         let created = meta.creation_timestamp.as_ref().map(|created| created.0);
         Facts {
             version: meta.version(),
@@ -67,14 +71,13 @@ impl CopyReader {
             was_released: meta.label(markers::RELEASED_BY).is_some(),
             inherited: inherited.is_some(),
             digest: tidy(meta.annotation(markers::DIGEST).unwrap_or_default(), 64).into(),
-            fields: match (meta.applied_fields(), meta.foreign_fields().next()) {
-                (Some(ours), Some(_)) => intern(&drift::clarify(ours, meta.foreign_fields())),
-                (ours, _) => intern(ours.unwrap_or_default()),
-            },
+            fields: intern(&drift::survey(copy)),
+            others: FieldFacts::of(&synced.kind, copy),
+            once: runs_once(&synced.kind, &copy.body),
             deleting: meta.deleting(),
             policy: meta.deletion_policy(),
             status: synced.status.map(|place| StatusDigest::of(copy, place)).unwrap_or_default(),
-            health: health_of(&synced.kind, copy, synced.has_status, synced.ready_condition.as_deref()),
+            health: health_of(&synced.kind, copy, synced.has_status, &config.health),
         }
     }
 }

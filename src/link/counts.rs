@@ -27,8 +27,11 @@ pub struct Counts {
     pub first_pending: Option<(Key, Problem)>,
     /// The first copy that cannot be pruned or unbound, and why.
     pub unremovable: Option<(Key, Problem)>,
-    pub failed: Option<(Key, String)>,
-    pub progressing: Option<(Key, String)>,
+    pub unhealthy: Vec<(Key, Problem)>,
+    /// The first whose health cannot be told, since its check is at fault.
+    pub misjudged: Option<(Key, Problem)>,
+    pub failed: Option<(Key, Problem)>,
+    pub progressing: Option<(Key, Problem)>,
     pub clashes: Vec<(Key, String)>,
     pub strays: i64,
     pub first_stray: Option<Key>,
@@ -48,7 +51,9 @@ impl Counts {
             counts.unfinished += i64::from(!entry.lingers());
             counts.placed += i64::from(key.type_id.placed && !entry.lingers());
             counts.count(key, &entry.verdict);
-            if let (Verdict::Trouble(problem), true) = (&entry.verdict, entry.removing) {
+            if let Verdict::Trouble(problem) = &entry.verdict
+                && ledger.is_removing(key)
+            {
                 counts.unremovable.get_or_insert_with(|| (key.clone(), problem.clone()));
             }
         }
@@ -60,12 +65,24 @@ impl Counts {
             Verdict::Synced(health) => {
                 self.total += 1;
                 self.synced += 1;
-                let (first, why) = match health {
-                    Health::Ready => return self.healthy += 1,
-                    Health::Progressing(why) => (&mut self.progressing, why),
-                    Health::Failed(why) => (&mut self.failed, why),
+                if *health == Health::Ready {
+                    return self.healthy += 1;
+                }
+                // Only the first few are put into words.
+                let first =
+                    if matches!(health, Health::Failed(_)) { &self.misjudged } else { &self.progressing };
+                let Some(why) =
+                    (first.is_none() || self.unhealthy.len() < LISTED).then(|| health.problem()).flatten()
+                else {
+                    return;
                 };
-                first.get_or_insert_with(|| (key.clone(), why.to_string()));
+                list(&mut self.unhealthy, || (key.clone(), why.clone()));
+                match why.reason {
+                    Reason::Progressing => &mut self.progressing,
+                    Reason::Failed => &mut self.failed,
+                    _ => &mut self.misjudged,
+                }
+                .get_or_insert_with(|| (key.clone(), why));
             }
             Verdict::Trouble(problem) if problem.reason == Reason::Progressing => {
                 self.total += 1;

@@ -11,7 +11,10 @@ use serde_json::{Map, Value, json};
 use super::writer::{Effect, Live, Request, Write, Writer, Written};
 use crate::{
     cluster::{Error, Reply},
-    decide::{drift, removal::Cause},
+    decide::{
+        removal::Cause,
+        view::{self, Addition},
+    },
     object::{Body, Kind, Meta, Object, Place},
 };
 
@@ -35,16 +38,23 @@ pub struct PlannedWrite {
 pub struct DryRun(Mutex<Notes>);
 
 /// By provider, resource and place. The consumer has no name.
-type ById<T> = BTreeMap<(String, String, Place), T>;
+pub type ById<T> = BTreeMap<(String, String, Place), T>;
 
 #[derive(Default)]
 struct Notes {
     planned: ById<PlannedWrite>,
     pretended: ById<Option<Box<Object>>>,
     confirmed: BTreeSet<String>,
+    additions: ById<Vec<Addition>>,
+    rewritten: BTreeSet<(String, String, Place)>,
 }
 
 impl DryRun {
+    /// What others have added to copies, and the writes so far have left there.
+    pub fn additions(&self) -> ById<Vec<Addition>> {
+        std::mem::take(&mut self.0.lock().additions)
+    }
+
     /// Forgets what was pretended, and returns the plan in a stable order. From now on, the copies with the
     /// `confirmed` UIDs are really removed if the planner still says so, and nothing else is noted.
     pub fn restart(&self, confirmed: BTreeSet<String>) -> Vec<PlannedWrite> {
@@ -59,6 +69,8 @@ impl Writer for DryRun {
         let Write { session, kind, place, request, confidential, .. } = write;
         let id = (if write.in_consumer { "" } else { write.provider }.into(), kind.resource(), place.clone());
         let pretended = self.0.lock().pretended.get(&id).cloned();
+        // The server has not seen the rewrite that lets this apply land.
+        let decisive = write.decisive && self.0.lock().rewritten.take(&id).is_none();
         let before = match pretended {
             Some(object) => object,
             None => session.get(kind, place).await?,
@@ -82,24 +94,39 @@ impl Writer for DryRun {
         if let Some(planned) = planned.filter(|_| self.0.lock().confirmed.is_empty()) {
             // The first write of an object shows what changes. A refused update may turn into a replacement.
             let (effect, mut notes) = (planned.effect, self.0.lock());
-            let first = notes.planned.entry(id.clone()).or_insert(planned);
+            let first = notes.planned.entry(id.clone()).or_insert(planned.clone());
             if effect == Effect::Replace {
                 first.effect = effect;
+            } else if matches!(request, Request::Rewrite { .. }) {
+                *first = planned;
+                notes.rewritten.insert(id.clone());
             }
         }
-        if let (Request::Apply(object), true) = (request, write.decisive)
+        if let (Request::Apply(object), true) = (request, decisive)
             && let Some(error) =
                 session.dry_run_apply(kind, place, object).await.err().filter(Error::is_invalid)
         {
             return Err(error.confidential(confidential));
         }
         let after = pretend(request, before.unwrap_or_default());
-        self.0.lock().pretended.insert(id, after.clone());
+        let mut notes = self.0.lock();
+        notes.additions.entry(id.clone()).or_default().retain(|Addition { path, .. }| match request {
+            Request::Apply(sent) => sent.pointer(path).is_none(),
+            Request::Rewrite { object, .. } => object.pointer(path).is_some(),
+            Request::Patch(..) => write.effect != Some(Effect::Release),
+            Request::Delete(_) => false,
+        });
+        notes.pretended.insert(id, after.clone());
         Ok(Written::Done(after))
     }
 
     fn is_dry_run(&self) -> bool {
         true
+    }
+
+    fn saw(&self, provider: &str, kind: &Kind, copy: &Object) {
+        let id = (provider.to_owned(), kind.resource(), copy.metadata.place());
+        self.0.lock().additions.entry(id).or_insert_with(|| view::additions(copy));
     }
 
     fn pretended(&self, provider: &str, kind: &Kind, place: &Place) -> Option<Written> {
@@ -110,7 +137,10 @@ impl Writer for DryRun {
 
 /// The object after a request, as far as the planner looks at it: by its metadata.
 fn pretend(request: Request<'_>, mut object: Box<Object>) -> Option<Box<Object>> {
-    let (Request::Apply(sent) | Request::Patch(_, sent)) = request else { return None };
+    let (Request::Apply(sent) | Request::Rewrite { object: sent, .. } | Request::Patch(_, sent)) = request
+    else {
+        return None;
+    };
     if let Some(change) = sent.get("metadata") {
         let fields = std::mem::take(&mut object.metadata.managed_fields);
         let mut metadata = json!(object.metadata);
@@ -137,6 +167,13 @@ fn describe(write: &Write<'_>, live: Option<&Object>) -> Option<PlannedWrite> {
         (Request::Apply(Value::Object(sent)), _) => {
             (live.map(|live| our_part(live, sent)), Some(bare(sent.clone())))
         }
+        (Request::Rewrite { object: Value::Object(sent), .. }, _) => {
+            let whole = |mut object: Body| {
+                object.remove("status");
+                bare(object)
+            };
+            (live.map(|live| whole(live.to_map())), Some(whole(sent.clone())))
+        }
         (_, Effect::Delete) => (live.map(|live| our_part(live, &Map::new())), None),
         // Only bindery's marks change.
         _ => (None, None),
@@ -155,7 +192,7 @@ fn describe(write: &Write<'_>, live: Option<&Object>) -> Option<PlannedWrite> {
 }
 
 fn our_part(copy: &Object, wanted: &Body) -> Body {
-    let mut part = drift::owned_part(copy.metadata.applied_fields().unwrap_or("{}"), &copy.to_map(), wanted);
+    let mut part = view::owned_part(copy.metadata.applied_fields().unwrap_or("{}"), &copy.to_map(), wanted);
     for field in ["apiVersion", "kind"] {
         part.extend(copy.body.get(field).map(|value| (field.to_owned(), value.clone())));
     }

@@ -1,6 +1,9 @@
 //! The little that the links of one owner share: each other, and what the owner stores in its status.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use bindery_api::status::{Flow, InventoryEntry};
 use futures::future::join_all;
@@ -8,7 +11,7 @@ use tokio::sync::{Notify, watch};
 
 use super::{
     handle::Link,
-    provider::{ProviderEvent, ProviderState},
+    provider::{Jobs, ProviderEvent, ProviderState},
     recorder::Recorder,
     state::Event,
     synced_type::SyncedType,
@@ -39,6 +42,8 @@ pub struct Record {
     pub inventory: Inventory,
     /// The IDs of clusters that have no link, and where orphans were let go without being reached.
     pub orphaned_on: BTreeSet<String>,
+    /// The Jobs that have run on clusters which have no link, by their IDs.
+    pub former_jobs: BTreeMap<String, Jobs>,
     pub unbound: Unbound,
     /// How many times links have asked for status to be stored, and how many of those it has been.
     pub asked: u64,
@@ -55,9 +60,8 @@ pub struct Unbound {
 }
 
 impl Group {
-    pub fn new(inventory: Inventory, orphaned_on: BTreeSet<String>, recorder: Option<Recorder>) -> Arc<Self> {
-        let record = watch::Sender::new(Record { inventory, orphaned_on, ..Record::default() });
-        Arc::new(Self { record, recorder, ..Self::default() })
+    pub fn new(record: Record, recorder: Option<Recorder>) -> Arc<Self> {
+        Arc::new(Self { record: watch::Sender::new(record), recorder, ..Self::default() })
     }
 
     pub fn links(&self) -> Vec<Link> {
@@ -124,15 +128,24 @@ impl Group {
         _ = self.record.subscribe().wait_for(|record| record.stored >= ticket).await;
     }
 
-    /// Ends a link. Its note of unreached orphans stays, in case its cluster gets a link again.
+    /// Ends a link. Its notes of unreached orphans and of Jobs stay, in case its cluster gets a link again.
     pub(super) fn remove(&self, link: &Link) {
         self.links.send_modify(|links| links.retain(|other| other != link));
         link.life.cancel();
-        self.keep_orphan_note(&link.provider());
+        self.keep_notes(&link.provider());
     }
 
-    pub(super) fn keep_orphan_note(&self, provider: &ProviderState) {
-        provider.id.iter().filter(|_| provider.unreached_orphans).for_each(|id| self.note_unlinked(id));
+    pub(super) fn keep_notes(&self, provider: &ProviderState) {
+        const MOST: usize = 2000;
+        let Some(id) = &provider.id else { return };
+        if provider.unreached_orphans {
+            self.note_unlinked(id);
+        }
+        self.record.send_modify(|Record { former_jobs, .. }| {
+            if !provider.jobs.is_empty() && former_jobs.len() < MOST {
+                former_jobs.insert(id.clone(), provider.jobs.clone());
+            }
+        });
     }
 
     fn note_unlinked(&self, id: &str) {

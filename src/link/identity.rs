@@ -78,10 +78,12 @@ async fn admit(link: &Link, group: &Group, Identity { id, replaces }: &Identity)
     }
     let mut known = twin.map(|(known, _)| ProviderState::clone(&known)).unwrap_or_default();
     known.unreached_orphans |= group.record.borrow().orphaned_on.contains(id);
-    group.keep_orphan_note(&provider);
+    known.jobs.extend(group.record.borrow().former_jobs.get(id).cloned().unwrap_or_default());
+    group.keep_notes(&provider);
     let pinned =
         link.ask(Event::Provider(ProviderEvent::Pinned { id: id.clone(), replaces, known: Box::new(known) }));
     group.record.send_modify(|record| _ = record.orphaned_on.remove(id));
     pinned.await;
+    group.record.send_modify(|record| _ = record.former_jobs.remove(id));
     Ok(())
 }

@@ -12,15 +12,20 @@ use std::{
 use bindery_api::Reason;
 use tokio::time::Instant;
 
-pub use self::entry::{Entry, Outcome, Tombstone, Work};
 use self::entry::{News, Sign, Stage};
+pub use self::{
+    entry::{Entry, Outcome, Tombstone, Work},
+    fight::Fight,
+};
 use crate::{
     decide::{Facts, Key, Observation, Reference, SourceState, TypeId, Verdict},
     object::{Meta, PackedMeta, Place, Version, problem},
 };
 
 mod entry;
+mod fight;
 mod references;
+mod removals;
 mod sweeping;
 #[cfg(test)]
 mod tests;
@@ -39,6 +44,8 @@ pub struct Ledger {
     /// Each reference, with each bound object that makes it. `None` only serves as the start of a range.
     referrers: BTreeSet<(Reference, Option<Key>)>,
     spared: BTreeSet<Key>,
+    /// The keys whose copies are being pruned or unbound.
+    removing: BTreeSet<Key>,
     /// Counts changes, so that a sweep can tell which of its observations are out of date.
     clock: u64,
     /// While a sweep runs, a key that is not here yet may still be on its pages.
@@ -280,7 +287,7 @@ impl Ledger {
     pub fn finish(&mut self, key: &Key, outcome: Outcome, in_sweep: bool, now: Instant) {
         let clock = self.tick();
         let Some(entry) = self.entries.get_mut(key) else { return };
-        let changed = entry.verdict != outcome.verdict;
+        let (changed, removing) = (entry.verdict != outcome.verdict, outcome.removing);
         let (backoff, blocked) = (entry.backoff, entry.obstacle().is_some());
         let retry = entry.settle(outcome, now);
         let flipped = blocked != entry.obstacle().is_some();
@@ -312,6 +319,7 @@ impl Ledger {
                 self.recheck(&spared, now);
             }
         }
+        self.note_removal(key, removing && !gone && !spared, now);
         if forget {
             self.entries.remove(key);
             self.forgotten.extend((self.sweeping && !in_sweep).then(|| (key.clone(), clock)));

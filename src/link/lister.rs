@@ -53,9 +53,13 @@ impl Lister {
         Self::across(&pass.config, synced, end, Some(pass))
     }
 
-    /// The sources of a type that has them in the consumer.
-    pub fn of_sources(config: &Config, synced: &SyncedType) -> Self {
-        Self::across(config, synced, End::Source, None)
+    /// The sources of a type that has them in the consumer. If rights limit the scope, a refusal is no failure.
+    pub fn of_sources(config: &Config, synced: &SyncedType, rights_limit_scope: bool) -> Self {
+        let mut lister = Self::across(config, synced, End::Source, None);
+        for leg in lister.pending.iter_mut().chain(&mut lister.narrow).filter(|_| rights_limit_scope) {
+            leg.need = Need::Optional;
+        }
+        lister
     }
 
     fn across(config: &Config, synced: &SyncedType, end: End, pass: Option<&Pass>) -> Self {

@@ -9,7 +9,7 @@ use bindery_api::binding::{KubeconfigSecretRef, Provider};
 
 use super::places::Places;
 use crate::{
-    decide::Wanted,
+    decide::{Health, Wanted},
     object::{Meta, Place, Problem, Result},
 };
 
@@ -37,9 +37,14 @@ pub struct ProviderState {
     pub copies_listed: bool,
     pub unreached_orphans: bool,
     pub allowed: Arc<Places>,
-    /// The digests of manifests that are created only once, by their place.
-    pub jobs: BTreeMap<String, String>,
+    pub jobs: Jobs,
 }
+
+/// The digests of the manifests that are created only once and have been, by their places.
+pub type Jobs = BTreeMap<String, String>;
+
+/// It follows the digest of one that was seen to fail.
+const FAILED: &str = ":failed";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
@@ -78,7 +83,11 @@ pub enum ProviderEvent {
     AllowedAtMost(Arc<Places>),
     /// An orphan was let go without its copy being reached.
     Unreached,
-    JobRan(String, String),
+    JobRan {
+        place: String,
+        digest: String,
+        failed: bool,
+    },
     /// The places of the Jobs that are still wanted.
     Jobs(BTreeSet<String>),
 }
@@ -128,14 +137,22 @@ impl ProviderState {
             ProviderEvent::Allowed(places) => Arc::make_mut(&mut self.allowed).extend(places),
             ProviderEvent::AllowedAtMost(bounds) => Arc::make_mut(&mut self.allowed).keep_within(&bounds),
             ProviderEvent::Unreached => self.unreached_orphans = true,
-            ProviderEvent::JobRan(place, digest) => _ = self.jobs.insert(place, digest),
+            ProviderEvent::JobRan { place, digest, failed } => {
+                self.jobs.insert(place, digest + if failed { FAILED } else { "" });
+            }
             ProviderEvent::Jobs(wanted) => self.jobs.retain(|place, _| wanted.contains(place)),
         }
     }
 
-    /// Whether this is an object that is created only once, and has been.
-    pub fn has_run(&self, place: &Place, wanted: &Wanted) -> bool {
-        wanted.once && self.jobs.get(&place.to_string()) == Some(&wanted.digest)
+    /// How an object fared, if it is created only once and has been. One whose end nobody saw counts as done.
+    pub fn earlier_run(&self, place: &Place, wanted: &Wanted) -> Option<Health> {
+        let record = wanted.once.then(|| self.jobs.get(&place.to_string()))??;
+        match record.strip_prefix(&wanted.digest)? {
+            FAILED => Some(Health::Failed(
+                "JobFailed: it failed, and its TTL has removed it; change it to run it again".into(),
+            )),
+            _ => Some(Health::Ready),
+        }
     }
 
     /// Whether every object has the same route with either.

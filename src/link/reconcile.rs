@@ -1,8 +1,10 @@
 //! One key, from its observations to its verdict: plan, execute, and plan again.
 
+mod apply;
 mod execute;
 mod prerequisites;
 mod remove;
+mod rewrite;
 
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use tokio::{task::JoinHandle, time::Instant};
 pub use self::execute::{annotate, let_go};
 use super::{
     handle::Lease,
-    ledger::{Outcome, Work},
+    ledger::{Fight, Outcome, Work},
     pass::Pass,
     provider::ProviderEvent,
     source::{Source, Spec, Subject},
@@ -22,15 +24,17 @@ use super::{
 };
 use crate::{
     decide::{
-        Desired, Facts, Intent, Key, Observation, Plan, Situation, SourceState, Verdict, Wanted, plan,
+        Desired, Facts, Health, Intent, Key, Observation, Plan, Refusal, Situation, SourceState, Verdict,
+        Wanted, plan,
         removal::{Cause, Evidence},
+        rewrite::Purpose,
     },
     object::{Meta, Object, Problem, Result, problem},
     telemetry,
 };
 
 /// Far more than a key needs, unless others keep changing its objects between our reads and writes.
-const MOST_ROUNDS: usize = 24;
+const MOST_ROUNDS: usize = 32;
 
 /// One key in one pass.
 struct Reconcile<'a> {
@@ -50,9 +54,11 @@ struct Reconcile<'a> {
     copy_body: Option<Object>,
     just_written: bool,
     refusal: Option<Problem>,
-    refused_as_invalid: bool,
+    refused_as: Refusal,
+    tried: Vec<Purpose>,
     evidence: Option<Evidence>,
-    repaired: bool,
+    /// Set once the copy has been repaired.
+    fight: Option<Box<Fight>>,
 }
 
 /// Reconciles a lent key in a task of its own, so that a write under way outlives a cancelled sweep.
@@ -98,9 +104,10 @@ fn run<'a>(
             copy_body: None,
             just_written: false,
             refusal: None,
-            refused_as_invalid: false,
+            refused_as: Refusal::Other,
+            tried: Vec::new(),
             evidence: None,
-            repaired: false,
+            fight: None,
         };
         let verdict = reconcile.converge().await;
         if !matches!(verdict, Ok(Verdict::Synced(_))) {
@@ -135,7 +142,10 @@ impl Reconcile<'_> {
     }
 
     async fn ask_source(&self) -> Result<Desired> {
-        let desired = self.rules.desired(self.subject()).await?;
+        let mut desired = self.rules.desired(self.subject()).await?;
+        if let Intent::Keep(wanted) = &mut desired.intent {
+            self.pass.config.ignore_in(wanted, &self.key);
+        }
         // The edit that takes a provider out may also change what is delivered, which is not meant for it.
         let follows_spec = matches!(desired.intent, Intent::Keep(_) | Intent::Remove(Cause::Pruned));
         let spared = follows_spec && !self.synced.id.placed && self.pass.link.read(LinkState::is_drained);
@@ -146,20 +156,34 @@ impl Reconcile<'_> {
         let (link, config) = (&self.pass.link, &self.pass.config);
         let wanted = if let Intent::Keep(wanted) = &desired.intent { Some(wanted) } else { None };
         let taken = wanted.and(self.facts()).map(|facts| &facts.ownership).filter(|it| !it.may_be_written());
+        let remembered = link.entry(&self.key, |entry| {
+            let accepted = !self.just_written
+                && self.facts().is_some_and(|facts| entry.accepted.as_ref() == Some(&facts.fields));
+            let fight = self.fight.as_ref().or(entry.fight.as_ref());
+            (
+                accepted,
+                fight.zip(wanted).and_then(|(fight, wanted)| fight.problem(&wanted.digest, Instant::now())),
+            )
+        });
+        let (accepted, contested) = remembered.unwrap_or_default();
         plan(&Situation {
             desired,
             copy: &self.copy,
             copy_in_hand: self.copy_body.is_some(),
             just_written: self.just_written,
             refusal: self.refusal.as_ref(),
-            refused_as_invalid: self.refused_as_invalid,
+            refused_as: self.refused_as,
+            accepted,
+            contested,
+            tried: &self.tried,
             conflict: taken.and_then(|ownership| self.rules.conflict(config, ownership)),
             blocked: wanted.and_then(|wanted| link.read(|state| state.ledger.blocker(&wanted.references))),
             evidence: self.evidence.as_ref(),
             deletion_policy: config.deletion_policy,
             holds: self.synced.kind.holds(),
-            ran_before: wanted
-                .is_some_and(|wanted| wanted.once && link.provider().has_run(&self.key.place, wanted)),
+            earlier_run: wanted
+                .filter(|it| it.once)
+                .and_then(|it| link.provider().earlier_run(&self.key.place, it)),
         })
     }
 
@@ -170,15 +194,20 @@ impl Reconcile<'_> {
 
     /// Records an object that is created only once, before anyone can notice that its copy has gone.
     async fn note_run(&self, verdict: &Verdict) {
-        let link = &self.pass.link;
-        if let (Verdict::Synced(_), Some(wanted)) = (verdict, self.wanted())
-            && wanted.once
-            && !link.provider().has_run(&self.key.place, wanted)
-            && !self.pass.config.writer.is_dry_run()
-        {
-            let ran = ProviderEvent::JobRan(self.key.place.to_string(), wanted.digest.clone());
-            link.tell(Event::Provider(ran)).await;
-            self.pass.config.group.persist().await;
+        let (link, config) = (&self.pass.link, &self.pass.config);
+        let (Verdict::Synced(health), Some(wanted)) = (verdict, self.wanted().filter(|it| it.once)) else {
+            return;
+        };
+        let failed = matches!(health, Health::Failed(_));
+        let is_news = match link.provider().earlier_run(&self.key.place, wanted) {
+            // A poll may have seen it fail after this pass has read it.
+            Some(Health::Failed(_)) => *health == Health::Ready,
+            earlier => failed || earlier.is_none(),
+        };
+        if is_news && !config.writer.is_dry_run() {
+            let (place, digest) = (self.key.place.to_string(), wanted.digest.clone());
+            link.tell(Event::Provider(ProviderEvent::JobRan { place, digest, failed })).await;
+            config.group.persist().await;
         }
     }
 
@@ -212,6 +241,11 @@ impl Reconcile<'_> {
 
     fn outcome(self, verdict: Verdict) -> Outcome {
         let removing = matches!(self.cause(), Some(Cause::Pruned | Cause::Unbound));
+        let looks_drifted =
+            |(wanted, facts): (&Wanted, &Facts)| facts.others.stale || wanted.drift(facts).is_some();
+        let accepted = self.tried.contains(&Purpose::Finish)
+            && matches!(verdict, Verdict::Synced(_))
+            && self.wanted().zip(self.facts()).is_some_and(looks_drifted);
         let premature = matches!(self.evidence, Some(Evidence::Premature(_)));
         let copy = match self.copy {
             Observation::Present(facts) => Some(facts),
@@ -226,7 +260,8 @@ impl Reconcile<'_> {
             source: self.source.meta().map(Meta::version),
             status: self.desired.and_then(|desired| desired.bound?.status),
             copy,
-            repaired: self.repaired,
+            fight: self.fight,
+            accepted,
             removing,
             retry_at: premature.then(|| self.rules.next_attempt(self.pass, self.since)).flatten(),
         }

@@ -21,7 +21,7 @@ use super::{
     synced_type::{SyncedType, TypeProblem},
 };
 use crate::{
-    decide::{Key, TypeId, Verdict},
+    decide::{Health, Key, TypeId, Verdict},
     object::problem,
 };
 
@@ -118,7 +118,12 @@ impl LinkState {
             Event::CopyChanged(key, version) => ledger.copy_changed(&key, version, now),
             Event::CopyLeft(key) => ledger.copy_left(&key, now),
             Event::CopyObserved { key, facts, may_relay } => {
-                match ledger.copy_observed(&key, facts, may_relay, now) {
+                // Its TTL may remove it before any pass can read it.
+                if facts.once && facts.is_ours() && matches!(facts.health, Health::Failed(_)) {
+                    let (place, digest) = (key.place.to_string(), facts.digest.to_string());
+                    self.change_provider(ProviderEvent::JobRan { place, digest, failed: true }, commands);
+                }
+                match self.ledger.copy_observed(&key, facts, may_relay, now) {
                     Reaction::Nothing => {}
                     Reaction::Judged => commands.push(Command::Report),
                     Reaction::Relay => commands.push(Command::Lend(Work::unread(key, now))),

@@ -29,8 +29,8 @@ use super::{
 };
 use crate::{
     cluster::{Gate, ListQuery, Signal},
-    decide::{End, Key, Observation, SourceState, Sources, TypeId},
-    object::{Holds, Problem, Result},
+    decide::{End, Key, Observation, SourceState, Sources, TypeId, order::deletion_rank},
+    object::{Problem, Result},
     telemetry,
 };
 
@@ -82,7 +82,7 @@ impl Sweep {
             source.prepare(&pass, &mut prepared).await;
         }
         let Prepared { extent, earlier, mut types, type_problems, offers, schemas, look_again } = prepared;
-        types.sort_by_key(|synced| (synced.order, synced.kind.holds() != Holds::OtherObjects));
+        types.sort_by_key(|synced| synced.stage);
         let types: Vec<_> = types.into_iter().map(Arc::new).collect();
         let mut parts = Vec::new();
         for synced in &types {
@@ -172,7 +172,8 @@ impl Sweep {
             }
         }
         self.note_copies_listed().await;
-        for (synced, left) in rendered_left.into_iter().rev() {
+        rendered_left.sort_by_key(|(synced, _)| deletion_rank(&synced.kind));
+        for (synced, left) in rendered_left {
             self.settle(synced, left).await;
         }
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use bindery_api::{ConditionType, status::InventoryEntry};
 
 use crate::{
-    decide::{StatusPlace, TypeId},
+    decide::{StatusPlace, TypeId, order::Stage},
     object::{Kind, Problem},
 };
 
@@ -17,7 +17,7 @@ pub struct SyncedType {
     pub id: Arc<TypeId>,
     pub kind: Kind,
     /// A sweep takes types in this order.
-    pub order: u8,
+    pub stage: Stage,
     /// The namespaces of keys that may get a copy.
     pub admitted: Names,
     /// Those, and the ones that may still have copies. The empty name stands for all.
@@ -41,7 +41,7 @@ pub struct SyncedType {
     /// Why it takes no new objects.
     pub barred: Option<Problem>,
     pub has_status: bool,
-    pub ready_condition: Option<String>,
+
     /// Where the copy's status goes in the source, if it does.
     pub status: Option<StatusPlace>,
     /// References are read from the status, so a change of it needs the whole object.

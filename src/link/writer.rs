@@ -17,6 +17,9 @@ pub trait Writer: Send + Sync {
         false
     }
 
+    /// Is shown each copy of ours that is read. The provider is named as for [`Self::pretended`].
+    fn saw(&self, _provider: &str, _kind: &Kind, _copy: &Object) {}
+
     /// What would stand in a place after the writes so far, if they have not really been made. The provider is
     /// named, or is empty for the consumer.
     fn pretended(&self, _provider: &str, _kind: &Kind, _place: &Place) -> Option<Written> {
@@ -47,7 +50,19 @@ pub enum Request<'a> {
     Apply(&'a Value),
     /// To a subresource, or to the object itself if that is empty.
     Patch(&'a str, &'a Value),
+    /// A JSON patch, and the object that it leaves.
+    Rewrite {
+        patch: &'a Value,
+        object: &'a Value,
+    },
     Delete(&'a Deletion),
+}
+
+impl<'a> Request<'a> {
+    /// What it sends of a source.
+    pub fn object(self) -> Option<&'a Value> {
+        if let Self::Apply(object) | Self::Rewrite { object, .. } = self { Some(object) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
@@ -89,14 +104,17 @@ impl Writer for Live {
         let reply = match request {
             Request::Apply(object) => session.apply(kind, place, object).await.map(Some),
             Request::Patch(part, patch) => session.patch(kind, place, part, patch).await.map(Some),
+            Request::Rewrite { patch, .. } => session.rewrite(kind, place, patch, false).await.map(Some),
             Request::Delete(deletion) => session.delete(kind, place, deletion).await,
         };
         match reply {
             Ok(object) => Ok(Written::Done(object.map(Box::new))),
-            Err(error) if error.is_conflict() || error.faults_field("metadata.uid") => Ok(Written::Outdated),
+            Err(error) if error.is_conflict() || error.faults().contains(&"metadata.uid".into()) => {
+                Ok(Written::Outdated)
+            }
             Err(error) if error.says_absent(&place.name) => Ok(Written::Outdated),
             // Only a body that we have sent can be quoted back.
-            Err(error) => Err(error.confidential(confidential && matches!(request, Request::Apply(_)))),
+            Err(error) => Err(error.confidential(confidential && request.object().is_some())),
         }
     }
 }

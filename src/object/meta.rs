@@ -86,10 +86,21 @@ impl PackedMeta {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ManagedFields {
-    manager: String,
-    operation: String,
-    subresource: String,
+    pub manager: String,
+    pub operation: String,
+    pub subresource: String,
     fields_v1: Option<Box<RawValue>>,
+}
+
+impl ManagedFields {
+    /// As JSON text.
+    pub fn fields(&self) -> &str {
+        self.fields_v1.as_deref().map_or("{}", RawValue::get)
+    }
+
+    pub fn has_status(&self) -> bool {
+        self.subresource == "status" || self.fields().contains("\"f:status\"")
+    }
 }
 
 /// One state of one object: what a write is conditional on.
@@ -182,11 +193,7 @@ impl Meta {
 
     /// Whether it has a status that we brought down.
     pub fn has_our_status(&self) -> bool {
-        let mut ours = self.managed_fields.iter().filter(|entry| entry.manager == FIELD_MANAGER);
-        ours.any(|entry| {
-            entry.subresource == "status"
-                || entry.fields_v1.as_ref().is_some_and(|fields| fields.get().contains("\"f:status\""))
-        })
+        self.managed_fields.iter().any(|entry| entry.manager == FIELD_MANAGER && entry.has_status())
     }
 
     /// Only what may wait in a queue. Other annotations can hold a whole body, a Secret's data too.
@@ -229,10 +236,13 @@ impl Object {
 
     /// The body, with the metadata that people write.
     pub fn to_map(&self) -> Body {
-        let Meta { namespace, name, labels, annotations, .. } = &self.metadata;
+        let Meta { namespace, name, labels, annotations, finalizers, .. } = &self.metadata;
         let mut map = self.body.clone();
-        let metadata =
+        let mut metadata =
             json!({ "name": name, "namespace": namespace, "labels": labels, "annotations": annotations });
+        if !finalizers.is_empty() {
+            metadata["finalizers"] = json!(finalizers);
+        }
         map.insert("metadata".into(), metadata);
         map
     }

@@ -21,13 +21,10 @@ use bindery_api::{
 
 use self::{install::Installer, offer::Offer};
 pub use self::{rule::Duty, unrouted::Unrouted};
-use super::{
-    Claims, Scope,
-    scope::{access_denied, ready_condition},
-};
+use super::{Claims, Scope, scope::access_denied};
 use crate::{
     cluster::discovery,
-    decide::{Sources, StatusPlace, TypeId},
+    decide::{Sources, StatusPlace, TypeId, order::Stage},
     link::{Group, Inventory, Pass, Prepared, Role, SyncedType, TypeProblem},
     object::{Crd, Kind, Place, Problem, Result},
 };
@@ -213,7 +210,7 @@ impl BoundSource {
             has_status,
             status: Some(if has_status { StatusPlace::Subresource } else { StatusPlace::Inline }),
             status_refers: self.claims.read_status_of(&name),
-            ready_condition: ready_condition(&self.scope.resolved.spec.health_checks, &kind),
+
             ..synced_type(&pass.config.group, kind, admitted)
         };
         self.scope.add(synced, prepared);
@@ -223,5 +220,5 @@ impl BoundSource {
 
 /// Bound objects come after the manifests that they may need.
 fn synced_type(group: &Group, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
-    SyncedType { order: 1, wide: true, ..group.synced_type(type_id(&kind), kind, admitted) }
+    SyncedType { stage: Stage::BoundObjects, wide: true, ..group.synced_type(type_id(&kind), kind, admitted) }
 }

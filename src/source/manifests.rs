@@ -2,6 +2,7 @@
 
 mod load;
 mod once;
+mod order;
 mod parse;
 mod prune;
 mod rule;
@@ -12,7 +13,7 @@ use std::{
     sync::Arc,
 };
 
-use bindery_api::{binding::HealthCheck, status::Flow};
+use bindery_api::{binding::DeletionPolicy, status::Flow};
 use tokio::time::Instant;
 
 use self::load::{Manifest, ManifestSet, Supply};
@@ -20,13 +21,13 @@ pub use self::{
     load::{Memory, Patience},
     once::{Given, apply_once},
 };
-use super::{Neighbours, Scope, scope::ready_condition};
+use super::{Neighbours, Scope};
 use crate::{
     cluster::{
         Session,
         discovery::{self, Served},
     },
-    decide::{Sources, TypeId},
+    decide::{Sources, TypeId, order::Stage},
     link::{Event, FEW_NAMESPACES, Pass, Prepared, ProviderEvent, Role, SyncedType, TypeProblem},
     object::{Kind, Result, problem},
 };
@@ -34,7 +35,7 @@ use crate::{
 pub struct Manifests {
     supply: Supply,
     memory: Arc<Memory>,
-    health_checks: Vec<HealthCheck>,
+
     /// Unset if the owner is not a Binding.
     neighbours: Option<Arc<dyn Neighbours>>,
 }
@@ -49,16 +50,20 @@ impl Manifests {
         Self {
             supply: Supply::Sources(scope.resolved.spec.manifests.clone()),
             memory: memory.clone(),
-            health_checks: scope.resolved.spec.health_checks.clone(),
+
             neighbours: Some(scope.neighbours.clone()),
         }
     }
 
-    fn synced(&self, pass: &Pass, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
+    fn synced(pass: &Pass, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
         let id = Arc::new(TypeId::new(Flow::Manifest, &kind, Sources::Rendered));
         let synced = pass.config.group.synced_type(id, kind, admitted);
-        let ready_condition = ready_condition(&self.health_checks, &synced.kind);
-        SyncedType { wide: synced.namespaces.len() > FEW_NAMESPACES, ready_condition, ..synced }
+
+        SyncedType {
+            wide: synced.namespaces.len() > FEW_NAMESPACES,
+            stage: Stage::of(&synced.kind),
+            ..synced
+        }
     }
 
     /// Adds a type for each kind in `set` that the provider serves.
@@ -103,7 +108,7 @@ impl Manifests {
             set.check_unique(&served.kind)?;
         }
         for (served, namespaces) in kinds.into_values() {
-            let synced = self.synced(pass, served.kind, namespaces);
+            let synced = Self::synced(pass, served.kind, namespaces);
             prepared.types.push(SyncedType { has_status: served.has_status, ..synced });
         }
         Ok(())
@@ -126,13 +131,16 @@ impl Manifests {
         let set = set.inspect_err(|_| _ = self.memory.seen.lock().remove(&pass.provider_id))?;
         self.memory.see(&pass.provider_id, set.digest);
         self.add_wanted(pass, &set, prepared).await?;
-        let jobs = set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name));
-        pass.link.send(Event::Provider(ProviderEvent::Jobs(jobs.collect())));
+        // A provider that is only released may come back, and must not run them again.
+        if !unbinds(pass) || pass.config.deletion_policy == DeletionPolicy::Delete {
+            let jobs = set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name));
+            pass.link.send(Event::Provider(ProviderEvent::Jobs(jobs.collect())));
+        }
         for entry in pass.config.group.inventory_of(Flow::Manifest) {
             // A kind that is wanted and has no type could not be looked up. Its copies are left alone.
             if set.of_kind(&entry.group, &entry.kind).next().is_none() {
                 let kind = still_served(&pass.provider, Kind::from(&entry)).await;
-                let synced = self.synced(pass, kind, BTreeSet::new());
+                let synced = Self::synced(pass, kind, BTreeSet::new());
                 prepared.types.push(SyncedType { retiring: true, ..synced });
             }
         }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use bindery_api::{Binding, BindingSpec, binding::HealthCheck};
+use bindery_api::{Binding, BindingSpec};
 use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
@@ -32,6 +32,11 @@ pub struct ResolvedSpec {
 }
 
 impl ResolvedSpec {
+    /// Whether it covers only those of the selected namespaces in which its account can list.
+    pub fn is_limited_by_rights(&self) -> bool {
+        self.account.is_some() && self.spec.namespace_selector.is_some()
+    }
+
     /// What has to be swept when this takes the place of `earlier`.
     pub fn difference(&self, earlier: &Self) -> Extent {
         let rest = |spec: &Self| {
@@ -106,10 +111,6 @@ pub fn selector(field: &str, selector: &LabelSelector) -> Result<Selector> {
     })
 }
 
-pub fn ready_condition(checks: &[HealthCheck], kind: &Kind) -> Option<String> {
-    checks.iter().find(|check| check.resource == kind.resource()).map(|check| check.condition.clone())
-}
-
 pub(super) fn access_denied(what: &str) -> Problem {
     problem!(AccessDenied, "{what} needs serviceAccountName, or a Binding in the controller's namespace")
 }
@@ -129,8 +130,7 @@ impl Scope {
         let refusal = async |namespace: &str| {
             account.peek(&ListQuery::new(kind, namespace)).await.err().filter(Error::is_forbidden)
         };
-        let is_limited = self.resolved.account.is_some() && self.resolved.spec.namespace_selector.is_some();
-        if !is_limited || !kind.namespaced {
+        if !self.resolved.is_limited_by_rights() || !kind.namespaced {
             return covered;
         }
         let asked = known.map_or_else(|| covered.clone(), |_| &covered & &prepared.extent.namespaces);

@@ -24,6 +24,7 @@ pub enum Verb {
     Apply,
     /// A JSON merge patch.
     Patch,
+    Replace,
     Delete,
 }
 
@@ -84,6 +85,7 @@ impl Cluster {
             Verb::Create => ("POST", "json", ""),
             Verb::Apply => ("PATCH", "apply-patch+yaml", "fieldManager=test&force=true"),
             Verb::Patch => ("PATCH", "merge-patch+json", "fieldManager=test"),
+            Verb::Replace => ("PUT", "json", ""),
             Verb::Delete => ("DELETE", "json", ""),
         };
         let separator = if path.contains('?') { '&' } else { '?' };

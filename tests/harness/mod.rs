@@ -59,7 +59,7 @@ pub use self::{
     kubeconfig::Kubeconfig,
     object::{
         BINDING, CONFIG_MAP, CRD, DEPLOYMENT, FLEET_MEMBERSHIP, FLEET_SYNC, NAMESPACE, Object, SECRET,
-        documents, merged,
+        documents, merged, set, with,
     },
     process::{Output, Process, bindery, command, example, repository, run},
     proxy::{Action, Proxy, Request, Tripwire, assert_no_writes, settle, wait_idle},

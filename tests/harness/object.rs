@@ -101,6 +101,37 @@ impl Object {
         eventually(&format!("a verdict on {self}"), attempt, |reply| !matches!(reply.code, 0 | 429))
     }
 
+    /// Creates the object as a tool of this name does: by an apply if it is one of those that use that.
+    #[track_caller]
+    pub fn deploy_as(&self, manager: &str, body: Value) -> Value {
+        let (verb, path) = match manager {
+            "kubectl" | "kustomize-controller" => (Verb::Apply, self.path()),
+            _ => (Verb::Create, collection_path(&self.kind, &self.namespace)),
+        };
+        self.cluster.insist(verb, &format!("{path}?fieldManager={manager}"), &self.manifest(body))
+    }
+
+    /// Changes the object as `kubectl edit` does. The server may refuse that.
+    #[track_caller]
+    pub fn try_edit(&self, change: impl Fn(&mut Value)) -> Reply {
+        let attempt = || {
+            let mut object = self.read();
+            change(&mut object);
+            self.cluster.request(
+                Verb::Replace,
+                &format!("{}?fieldManager=kubectl-edit", self.path()),
+                &object,
+            )
+        };
+        eventually(&format!("an edit of {self}"), attempt, |reply| !matches!(reply.code, 0 | 409 | 429))
+    }
+
+    /// Edits the value at a JSON pointer. `Value::Null` removes it.
+    #[track_caller]
+    pub fn edit(&self, pointer: &str, value: Value) {
+        self.try_edit(|object| set(object, pointer, value.clone())).result().unwrap();
+    }
+
     /// A JSON merge patch: null removes a field.
     #[track_caller]
     pub fn patch(&self, patch: Value) -> Value {
@@ -239,6 +270,25 @@ pub fn merged(mut base: Value, patch: Value) -> Value {
         }
     }
     base
+}
+
+/// Sets the value at a JSON pointer, with the maps above it. `Value::Null` removes it.
+pub fn set(object: &mut Value, pointer: &str, value: Value) {
+    let (parent, name) = pointer.rsplit_once('/').unwrap();
+    if !value.is_null() && object.pointer(parent).is_none() {
+        set(object, parent, json!({}));
+    }
+    match object.pointer_mut(parent) {
+        Some(Value::Object(map)) if value.is_null() => _ = map.remove(name),
+        Some(parent) => parent[name] = value,
+        None => {}
+    }
+}
+
+/// `object` after [`set`].
+pub fn with(mut object: Value, pointer: &str, value: Value) -> Value {
+    set(&mut object, pointer, value);
+    object
 }
 
 pub fn readable(object: Value) -> String {

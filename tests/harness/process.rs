@@ -111,7 +111,7 @@ pub fn run(command: &mut Command, input: &str) -> Output {
     let mut child = command.spawn().unwrap();
     let start = Instant::now();
     // Longer than `hack/clusters` waits for a server, so that its own message comes first.
-    while child.try_wait().unwrap().is_none() && start.elapsed() < DEADLINE * 4 {
+    while child.try_wait().unwrap().is_none() && start.elapsed() < *DEADLINE * 4 {
         sleep(Duration::from_millis(10));
     }
     let ended = child.try_wait().unwrap().is_some();

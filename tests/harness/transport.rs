@@ -80,7 +80,7 @@ pub fn fetch(client: &Client, request: http::Request<Full<Bytes>>) -> Reply {
         anyhow::Ok(Reply { code, text: String::from_utf8_lossy(&body).into_owned() })
     };
     let outcome: anyhow::Result<Reply> =
-        RUNTIME.block_on(async { tokio::time::timeout(DEADLINE / 2, exchange).await? });
+        RUNTIME.block_on(async { tokio::time::timeout(*DEADLINE / 2, exchange).await? });
     outcome.unwrap_or_else(|error| Reply { code: 0, text: format!("{error:#}") })
 }
 

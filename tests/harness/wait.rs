@@ -2,12 +2,15 @@
 
 use std::{
     fmt::Debug,
+    sync::LazyLock,
     thread::sleep,
     time::{Duration, Instant},
 };
 
 /// Far above what anything takes, so that only a fault reaches it, and a busy machine does not.
-pub const DEADLINE: Duration = Duration::from_mins(1);
+pub static DEADLINE: LazyLock<Duration> = LazyLock::new(|| {
+    Duration::from_secs(std::env::var("BINDERY_TEST_DEADLINE").map_or(60, |seconds| seconds.parse().unwrap()))
+});
 /// Looks come quickly at first and then thin out, to leave the cores to the servers.
 const FIRST_PAUSE: Duration = Duration::from_millis(15);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
@@ -18,10 +21,10 @@ pub fn retry<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>) -> T
     let start = Instant::now();
     let mut pause = FIRST_PAUSE;
     loop {
-        let overdue = start.elapsed() > DEADLINE;
+        let overdue = start.elapsed() > *DEADLINE;
         match attempt() {
             Ok(value) => return value,
-            Err(seen) => assert!(!overdue, "waited {DEADLINE:?} for {what}; last seen:\n{seen}"),
+            Err(seen) => assert!(!overdue, "waited {:?} for {what}; last seen:\n{seen}", *DEADLINE),
         }
         sleep(pause);
         pause = (pause * 3 / 2).min(LONGEST_PAUSE);

@@ -6,7 +6,7 @@ use super::{
     CLUSTER_ID, PLACED_ON, assert_copies, bind_both, connect_both, create_for, listing, offer_both,
     wait_providers,
 };
-use crate::harness::{Action, Crd, PROBLEM, Request, World, assert_mentions, create, sized};
+use crate::harness::{Action, Crd, PROBLEM, Request, World, assert_mentions, create, sized, widget_rights};
 
 #[test]
 fn an_object_goes_to_the_provider_that_it_names_and_else_to_the_default() {
@@ -143,5 +143,30 @@ fn a_report_about_an_object_of_no_provider_is_written_again_after_it_failed() {
     astray.wait_event("UnknownProvider");
 
     astray.delete();
+    binding.wait_ready();
+}
+
+#[test]
+fn a_selected_namespace_that_the_account_cannot_list_is_left_out_of_routing_too() {
+    let w = World::new();
+    let (account, closed) = (w.consumer.account(&w.ns, "narrow"), format!("{}-closed", w.id));
+    w.consumer.install(w.widget_crd());
+    account.grant(&w.ns, &widget_rights(&w.group));
+    let selector = json!({"matchLabels": {&w.id: "yes"}});
+    let resources = json!([{"name": w.widgets, "schema": "External"}]);
+    let changes =
+        json!({"serviceAccountName": "narrow", "namespaceSelector": selector, "resources": resources});
+    let binding = bind_both(&w, changes);
+    binding.wait_message("Ready", "Succeeded", &["matches no namespace"]);
+
+    w.consumer.namespace(&closed);
+    account.grant(&closed, &widget_rights(&w.group));
+    for name in [&w.ns, &closed] {
+        w.consumer.namespace(name).label(&w.id, "yes");
+    }
+    binding.wait_field("/status/inventory/0/namespaces", json!([w.ns, closed]));
+    account.grant(&closed, &[]);
+    binding.patch(json!({"spec": {"defaultProvider": "west"}}));
+    binding.sweep();
     binding.wait_ready();
 }

@@ -123,6 +123,9 @@ impl Supervisor {
         let overdue = self.time_removal(status, reports);
         let circumstances = Circumstances {
             overdue,
+            invalid_check: self.setup.as_ref().and_then(|setup| setup.links.config().health.problem()),
+            selects_nothing: self.binding.spec.namespace_selector.is_some()
+                && self.setup.as_ref().is_some_and(|setup| setup.resolved.covered.is_empty()),
             wait: self.binding.spec.wait,
             suspended,
             deleting: self.binding.is_deleting(),

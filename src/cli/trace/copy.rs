@@ -14,9 +14,11 @@ use crate::{
     binding::Inspector,
     cli::output,
     cluster::{ListQuery, Session, discovery::Served},
-    decide::{Health, Ownership, health_of},
+    decide::{
+        Health, HealthChecks, Ownership, health_of,
+        view::{Addition, additions},
+    },
     object::{Kind, Meta, Object, Place},
-    source::ready_condition,
 };
 
 const MOST_EVENTS: usize = 10;
@@ -26,6 +28,7 @@ pub struct Findings {
     pub provider: Option<Provider>,
     pub copy: Option<CopyState>,
     pub health: Option<String>,
+    pub additions: Vec<Addition>,
     pub claims: Vec<Claim>,
     pub events: Vec<Happening>,
 }
@@ -99,7 +102,7 @@ impl Trail<'_> {
         findings.copy = state(self.state_of(&kind, copy.as_ref().map(|copy| &copy.metadata)));
         findings.claims = self.claims(inspector, &provider).await;
         if let Some(copy) = copy {
-            findings.health = Some(self.health(&kind, &copy));
+            (findings.health, findings.additions) = (Some(self.health(&kind, &copy)), additions(&copy));
             match events(&provider, &copy.metadata).await {
                 Ok(events) => findings.events = events,
                 Err(error) => output::warn(format!("the provider's Events are left out: {error}")),
@@ -139,8 +142,12 @@ impl Trail<'_> {
     }
 
     fn health(&self, kind: &Kind, copy: &Object) -> String {
-        let check = ready_condition(&self.binding.spec.health_checks, kind);
-        match health_of(kind, copy, self.served.has_status, check.as_deref()) {
+        match health_of(
+            kind,
+            copy,
+            self.served.has_status,
+            &HealthChecks::new(&self.binding.spec.health_checks),
+        ) {
             Health::Ready => "Ready".to_owned(),
             Health::Progressing(why) => format!("Progressing: {why}"),
             Health::Failed(why) => format!("Failed: {why}"),

@@ -60,18 +60,11 @@
       drift: true
       ours: '{"f:spec":{"f:ingress":{}}}'
       theirs: '{"f:spec":{"f:podSelector":{}}}'
-    - edit: "empty list filled, which cannot be told"
-      drift: false
+    - edit: "empty list filled"
+      live: {"spec":{"ingress":[{}]}}
+      drift: true
       ours: '{"f:spec":{"f:podSelector":{}}}'
       theirs: '{"f:spec":{"f:ingress":{}}}'
-- name: aggregated ClusterRole
-  desired: {"aggregationRule":{"clusterRoleSelectors":[{"matchLabels":{"a":"b"}}]},"apiVersion":"rbac.authorization.k8s.io/v1","kind":"ClusterRole","metadata":{"name":"sum"},"rules":[]}
-  applied: '{"f:aggregationRule":{"f:clusterRoleSelectors":{}},"f:rules":{}}'
-  edits:
-    - edit: "rules filled in"
-      drift: false
-      ours: '{"f:aggregationRule":{"f:clusterRoleSelectors":{}}}'
-      theirs: '{"f:rules":{}}'
 - name: ConfigMap
   desired: {"apiVersion":"v1","binaryData":{},"data":{".hidden":""},"kind":"ConfigMap","metadata":{"labels":{"a":"b"},"name":"settings","namespace":"default","ownerReferences":[{"apiVersion":"v1","kind":"Secret","name":"o","uid":"u"}]}}
   applied: '{"f:binaryData":{},"f:data":{"f:.hidden":{}},"f:metadata":{"f:labels":{"f:a":{}},"f:ownerReferences":{"k:{\"uid\":\"u\"}":{}}}}'
@@ -132,8 +125,9 @@
       drift: true
       ours: '{"f:spec":{"f:atom":{},"f:empty":{},"f:gone":{},"f:pools":{"f:main":{".":{},"f:size":{}}},"f:tags":{"v:\"a\\u003cb\"":{},"v:\"c\"":{}},"f:values":{"f:image":{}},"f:weights":{"v:1":{},"v:2.5":{}}}}'
       theirs: '{"f:spec":{"f:values":{"f:image":{"f:tag":{}}}}}'
-    - edit: "only field of an unknown map removed, which cannot be told"
-      drift: false
+    - edit: "only field of an unknown map removed"
+      live: {"spec":{"values":{"image":{"tag":null}}}}
+      drift: true
       ours: '{"f:spec":{"f:atom":{},"f:empty":{},"f:gone":{},"f:pools":{"f:main":{".":{},"f:size":{}}},"f:tags":{"v:\"a\\u003cb\"":{},"v:\"c\"":{}},"f:values":{"f:image":{}},"f:weights":{"v:1":{},"v:2.5":{}}}}'
       theirs: '{}'
 - name: custom resource without a schema

@@ -5,7 +5,8 @@ use proptest::{
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{clarify, covers, drop_taken, owned_part};
+use super::{drop_taken, drops_any, first_change, survey};
+use crate::decide::view::owned_part;
 
 #[derive(Deserialize)]
 struct Recording {
@@ -22,6 +23,8 @@ struct Edit {
     drift: bool,
     ours: String,
     theirs: String,
+    /// A merge patch, where the verdict depends on what the edit has left.
+    live: Option<Value>,
 }
 
 fn recordings() -> Vec<Recording> {
@@ -30,6 +33,45 @@ fn recordings() -> Vec<Recording> {
 
 fn map(value: &Value) -> &Map<String, Value> {
     value.as_object().unwrap()
+}
+
+fn covers(survey: &str, desired: &Map<String, Value>) -> bool {
+    first_change(survey, desired).is_none()
+}
+
+fn surveyed(ours: &str, theirs: &str, mut live: Value) -> String {
+    let entry = |manager, fields| json!({"manager": manager, "operation": "Apply", "fieldsV1": serde_json::from_str::<Value>(fields).ok()});
+    live["metadata"] = json!({"managedFields": [entry("bindery", ours), entry("other", theirs)]});
+    survey(&serde_json::from_str(&live.to_string()).unwrap())
+}
+
+#[test]
+fn our_items_must_keep_their_order_whatever_stands_between_them() {
+    let item = json!({".": {}, "f:name": {}});
+    let ours = json!({"f:list": {r#"k:{"name":"a"}"#: item, r#"k:{"name":"b"}"#: item}}).to_string();
+    let list =
+        |names: &str| json!({"list": names.chars().map(|name| json!({"name": name})).collect::<Value>()});
+    for (live, in_order) in [("ab", true), ("xayb", true), ("ba", false), ("bxa", false)] {
+        assert_eq!(covers(&surveyed(&ours, "{}", list(live)), map(&list("ab"))), in_order, "{live}");
+    }
+}
+
+#[test]
+fn a_source_drops_a_field_only_if_we_own_one_that_it_lacks() {
+    let ours =
+        r#"{"f:spec":{"f:a":{},"f:tags":{"v:1":{}},"f:list":{"k:{\"name\":\"x\"}":{"f:name":{},"f:b":{}}}}}"#;
+    let whole = json!({"spec": {"a": 1, "tags": [1], "list": [{"name": "x", "b": 1}]}});
+    for (change, drops) in [
+        (json!({"a": 2, "new": 1, "tags": [2, 1]}), false),
+        (json!({"a": null}), true),
+        (json!({"tags": [2]}), true),
+        (json!({"list": [{"name": "x"}]}), true),
+        (json!({"list": [{"name": "y", "b": 1}]}), true),
+    ] {
+        let mut desired = whole.clone();
+        json_patch::merge(&mut desired["spec"], &change);
+        assert_eq!(drops_any(ours, map(&desired)), drops, "{change}");
+    }
 }
 
 #[test]
@@ -56,7 +98,9 @@ fn only_the_fields_that_others_have_taken_are_dropped() {
 fn only_an_edit_to_our_fields_is_drift() {
     for recording in recordings() {
         for edit in &recording.edits {
-            let ours = clarify(&edit.ours, [edit.theirs.as_str()]);
+            let mut live = json!(recording.desired);
+            edit.live.iter().for_each(|patch| json_patch::merge(&mut live, patch));
+            let ours = surveyed(&edit.ours, &edit.theirs, live);
             assert_eq!(!covers(&ours, &recording.desired), edit.drift, "{}: {}", recording.name, edit.name);
         }
     }
@@ -66,8 +110,8 @@ fn only_an_edit_to_our_fields_is_drift() {
 fn an_emptied_map_is_told_from_an_atomic_one_by_other_entries() {
     let (ours, desired) = (r#"{"f:spec":{}}"#, json!({"spec": {"size": "s"}}));
     assert!(covers(ours, map(&desired)));
-    assert!(covers(&clarify(ours, [ours]), map(&desired)));
-    assert!(!covers(&clarify(ours, [r#"{"f:spec":{"f:size":{}}}"#]), map(&desired)));
+    assert!(covers(&surveyed(ours, ours, desired.clone()), map(&desired)));
+    assert!(!covers(&surveyed(ours, r#"{"f:spec":{"f:size":{}}}"#, desired.clone()), map(&desired)));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The kinds that have a rule of their own. In each, the first test that applies decides.
 
 use super::{AWAITING_NODE, Health, SCHEDULING_GRACE, Subject, progressing, text};
+use crate::object::Kind;
 
 /// An `Err` holds the verdict that ends a rule early.
 type Check = Result<(), Health>;
@@ -25,6 +26,23 @@ pub fn judge(subject: &Subject<'_>) -> Option<Health> {
         }
         _ => return None,
     })
+}
+
+/// Well-known custom resources that have a status subresource, which their operators leave empty.
+pub fn gets_no_status(kind: &Kind) -> bool {
+    match kind.group.as_str() {
+        "monitoring.coreos.com" => matches!(
+            kind.name.as_str(),
+            "ServiceMonitor"
+                | "PodMonitor"
+                | "Probe"
+                | "ScrapeConfig"
+                | "PrometheusRule"
+                | "AlertmanagerConfig"
+        ),
+        "networking.istio.io" | "security.istio.io" | "telemetry.istio.io" | "extensions.istio.io" => true,
+        _ => false,
+    }
 }
 
 fn deployment(subject: &Subject<'_>) -> Check {
@@ -95,8 +113,12 @@ fn replica_set(subject: &Subject<'_>) -> Check {
 
 fn pod(subject: &Subject<'_>) -> Health {
     match text(subject.status("phase")) {
-        // For kstatus a Pod that has ended is done, however it ended.
-        "Succeeded" | "Failed" => Health::Ready,
+        "Succeeded" => Health::Ready,
+        "Failed" => Health::Failed(
+            format!("PodFailed: it has ended in failure {}", text(subject.status("reason")))
+                .trim_end()
+                .into(),
+        ),
         "Running" => running_pod(subject),
         "Pending" => pending_pod(subject),
         "" => progressing("PodNotObserved", "it has no phase yet"),

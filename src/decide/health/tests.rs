@@ -8,7 +8,7 @@ use proptest::{
 };
 use serde_json::{Value, json};
 
-use super::{Health, SCHEDULING_GRACE, Subject, health_of, judge};
+use super::{Health, HealthChecks, SCHEDULING_GRACE, Subject, health_of, judge};
 use crate::object::Kind;
 
 const CUSTOM: &str = "example.com/Database";
@@ -212,7 +212,7 @@ fn a_pod_is_judged_by_its_phase() {
         json!([{"name": "ok"}, {"name": "web", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]);
     let rows = [
         (phase("Succeeded"), "Ready"),
-        (phase("Failed"), "Ready"),
+        (phase("Failed"), "!PodFailed"),
         (conditions("Ready=True"), "Ready"),
         (json!({"status": {"containerStatuses": crashing}}), "!ContainerCrashLooping"),
         (json!({"status": {"initContainerStatuses": crashing}}), "PodRunningNotReady"),
@@ -281,7 +281,7 @@ fn a_message_is_quoted_short_and_on_one_line() {
     let conditions = json!([{"type": "Stalled", "status": "True", "message": message}]);
     let copy = serde_json::from_value(json!({"metadata": {}, "status": {"conditions": conditions}})).unwrap();
     let expected = Health::Failed(format!("Stalled: disk full{}...", "é".repeat(91)).into());
-    assert_eq!(health_of(&Kind::of::<ConfigMap>(), &copy, false, Some("Ready")), expected);
+    assert_eq!(health_of(&Kind::of::<ConfigMap>(), &copy, false, &HealthChecks::default()), expected);
 }
 
 proptest! {

@@ -5,7 +5,7 @@ use serde_json::{Map, json};
 
 use super::*;
 use crate::{
-    decide::{Ownership, Reference, SourceStatus, Sources, StatusDigest, StatusPlace, TypeId},
+    decide::{FieldFacts, Ownership, Reference, SourceStatus, Sources, StatusDigest, StatusPlace, TypeId},
     object::{Kind, Object, Place, Version},
 };
 
@@ -16,12 +16,15 @@ struct Case {
     copy_in_hand: bool,
     just_written: bool,
     refusal: Option<Problem>,
-    refused_as_invalid: bool,
+    refused_as: Refusal,
+    accepted: bool,
+    tried: Vec<Purpose>,
+    contested: Option<Problem>,
     blocked: Option<Problem>,
     evidence: Option<Evidence>,
     adopts: bool,
     holds: Holds,
-    ran_before: bool,
+    earlier_run: Option<Health>,
 }
 
 type Change = fn(&mut Case);
@@ -34,6 +37,8 @@ impl Case {
             ownership: Ownership::Ours,
             digest: wanted.digest.as_str().into(),
             fields: Arc::from(r#"{"f:spec":{"f:size":{}}}"#),
+            others: FieldFacts::default(),
+            once: false,
             deleting: false,
             policy: None,
             older_than_binding: false,
@@ -51,12 +56,15 @@ impl Case {
             copy_in_hand: true,
             just_written: false,
             refusal: None,
-            refused_as_invalid: false,
+            refused_as: Refusal::Other,
+            accepted: false,
+            tried: Vec::new(),
+            contested: None,
             blocked: None,
             evidence: None,
             adopts: false,
             holds: Holds::Itself,
-            ran_before: false,
+            earlier_run: None,
         }
     }
 
@@ -83,13 +91,16 @@ impl Case {
             copy_in_hand: self.copy_in_hand,
             just_written: self.just_written,
             refusal: self.refusal.as_ref(),
-            refused_as_invalid: self.refused_as_invalid,
+            refused_as: self.refused_as,
+            accepted: self.accepted,
+            tried: &self.tried,
+            contested: self.contested.clone(),
             blocked: self.blocked.clone(),
             evidence: self.evidence.as_ref(),
             deletion_policy: DeletionPolicy::Protect,
             conflict: taken.then(|| Verdict::Trouble(failure(Reason::Conflict))),
             holds: self.holds,
-            ran_before: self.ran_before,
+            earlier_run: self.earlier_run.clone(),
         })
     }
 }
@@ -132,12 +143,28 @@ const NO_MARKS: Change = |case| case.desired.bound = None;
 const WRITTEN: Change = |case| case.just_written = true;
 const ADOPT: Change = |case| case.adopts = true;
 const CONTAINER: Change = |case| case.holds = Holds::OtherObjects;
-const IMMUTABLE: Change =
-    |case| (case.refusal, case.refused_as_invalid) = (Some(failure(Reason::Rejected)), true);
+const INVALID: Change =
+    |case| (case.refusal, case.refused_as) = (Some(failure(Reason::Rejected)), Refusal::Invalid);
+const DENIED: Change = |case| {
+    (case.refusal, case.refused_as) = (Some(failure(Reason::Rejected)), Refusal::Denied { invalid: true });
+};
+const IMMUTABLE: Change = |case| {
+    INVALID(case);
+    case.tried.push(Purpose::Unblock);
+};
+const FINISHED: Change = |case| case.tried.push(Purpose::Finish);
+const ACCEPTED: Change = |case| case.accepted = true;
+const CONTESTED: Change = |case| case.contested = Some(failure(Reason::Contested));
+const DEPLOYED: Change = |case| case.facts().others.deployed = true;
+const SHARED: Change = |case| case.facts().others.shared = true;
+const STALE: Change = |case| case.facts().others.stale = true;
+const DROPS: Change = |case| case.facts().fields = r#"{"f:spec":{"f:size":{},"f:old":{}}}"#.into();
+const IGNORES: Change = |case| case.wanted().ignored = vec!["/spec/size".into()];
+const RAN_BADLY: Change = |case| case.earlier_run = Some(Health::Failed("no".into()));
 const BLOCKED: Change = |case| case.blocked = Some(failure(Reason::ClaimBlocked));
 const FORCE: Change = |case| case.wanted().force = true;
 const ONCE: Change = |case| case.wanted().once = true;
-const RAN: Change = |case| case.ran_before = true;
+const RAN: Change = |case| case.earlier_run = Some(Health::Ready);
 const WARNED: Change = |case| case.wanted().warning = Some(failure(Reason::PlacementChanged));
 const REFERS: Change = |case| {
     let key = Arc::new(TypeId::new(Flow::Export, &kind(), Sources::InConsumer)).key(Place::global("key"));
@@ -211,7 +238,7 @@ fn a_wanted_copy_is_written_only_when_it_differs() {
         (&[UNKNOWN], "Trouble(Unreachable)"),
         (&[OUTDATED], "Update"),
         (&[DRIFTED], "Update"),
-        (&[DRIFTED, WRITTEN], "Synced(Ready)"),
+        (&[DRIFTED, FACTS_ONLY], "ReadCopy"),
         (&[OUTDATED, WRITTEN], "Update"),
         (&[OUTDATED, TERMINATING], "Trouble(Progressing)"),
         (&[OUTDATED, REFUSED, QUIET], "Trouble(Rejected)"),
@@ -232,6 +259,28 @@ fn only_a_released_or_adopted_object_is_taken() {
         (&[UNMARKED, QUIET], "Trouble(Conflict)"),
         (&[RIVAL, QUIET], "Trouble(Conflict)"),
         (&[FOREIGN, NEW_STATUS, QUIET], "Trouble(Conflict)"),
+    ]);
+}
+
+#[test]
+fn a_copy_is_rewritten_only_where_an_apply_cannot_do_and_only_once() {
+    check(&[
+        (&[UNMARKED, ADOPT, DEPLOYED], "Rewrite(TakeOver)"),
+        (&[RELEASED, DEPLOYED], "Rewrite(TakeOver)"),
+        (&[UNMARKED, DEPLOYED, QUIET], "Trouble(Conflict)"),
+        (&[DEPLOYED, SHARED], "Synced(Ready)"),
+        (&[OUTDATED, DEPLOYED, SHARED], "Update"),
+        (&[OUTDATED, DROPS], "Update"),
+        (&[OUTDATED, DROPS, SHARED], "Rewrite(Drop)"),
+        (&[OUTDATED, INVALID], "Rewrite(Unblock)"),
+        (&[OUTDATED, IMMUTABLE, QUIET], "Trouble(Rejected)"),
+        (&[OUTDATED, DENIED, QUIET], "Trouble(Rejected)"),
+        (&[STALE], "Rewrite(Finish)"),
+        (&[DRIFTED, WRITTEN], "Rewrite(Finish)"),
+        (&[DRIFTED, WRITTEN, FINISHED], "Synced(Ready)"),
+        (&[DRIFTED, STALE, ACCEPTED], "Synced(Ready)"),
+        (&[OUTDATED, IGNORES, FACTS_ONLY], "ReadCopy"),
+        (&[CONTESTED], "Annotate(Contested)"),
     ]);
 }
 
@@ -257,6 +306,7 @@ fn force_replaces_only_what_could_be_deleted_and_a_job_runs_once() {
         (&[NO_MARKS, FORCE, OUTDATED, IMMUTABLE, CONFIRMED, UNMARKED, ADOPT], "Trouble(Rejected)"),
         (&[NO_MARKS, ONCE, ABSENT], "Create"),
         (&[NO_MARKS, ONCE, RAN, ABSENT], "Synced(Ready)"),
+        (&[NO_MARKS, ONCE, RAN_BADLY, ABSENT], r#"Synced(Failed("no"))"#),
         (&[NO_MARKS, ONCE, RAN, PRESUMED], "ReadCopy"),
         (&[NO_MARKS, ONCE, RAN, TERMINATING], "Synced(Ready)"),
     ]);

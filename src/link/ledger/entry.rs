@@ -1,8 +1,9 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use bindery_api::binding::DeletionPolicy;
+use bindery_api::{Reason, binding::DeletionPolicy};
 use tokio::time::Instant;
 
+use super::fight::Fight;
 use crate::{
     backoff::Backoff,
     decide::{
@@ -15,8 +16,6 @@ use crate::{
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// Trouble that needs a person. A thousand such objects cost a few requests a second.
 const LONGEST_RETRY: Duration = Duration::from_mins(3);
-/// More repairs in a row than this mean that something on the provider fights over a field.
-const FREE_REPAIRS: u8 = 5;
 
 /// What the ledger remembers of one key.
 #[derive(Default)]
@@ -24,8 +23,7 @@ pub struct Entry {
     pub verdict: Verdict,
     pub source: Option<Version>,
     pub copy: Option<Facts>,
-    /// The copy is being pruned or unbound.
-    pub removing: bool,
+
     pub tombstone: Option<Box<Tombstone>>,
     /// The sweep that last came by.
     pub visited: u64,
@@ -41,7 +39,9 @@ pub struct Entry {
     pub(super) touched: u64,
     pub(super) due: Option<Instant>,
     pub(super) backoff: Backoff,
-    fight: Option<Box<Fight>>,
+    pub fight: Option<Box<Fight>>,
+    /// The copy's fields as our last write left them, if they look drifted although nothing more can be done.
+    pub accepted: Option<Arc<str>>,
 }
 
 /// A bound object that was seen to be deleted, although our finalizer never held it.
@@ -84,13 +84,6 @@ pub(super) enum Sign {
     Left,
 }
 
-/// Repairs of a copy that keep being undone.
-struct Fight {
-    repairs: u8,
-    backoff: Backoff,
-    truce_until: Instant,
-}
-
 /// A leased key, with the observations that come with it.
 pub struct Work {
     pub key: Key,
@@ -115,8 +108,11 @@ pub struct Outcome {
     pub source: Option<Version>,
     pub status: Option<SourceStatus>,
     pub copy: Option<Facts>,
-    /// The copy was written although its source had not changed.
-    pub repaired: bool,
+    /// Set if the copy was repaired.
+    pub fight: Option<Box<Fight>>,
+    /// Set if the copy's fields were just written, and still look drifted.
+    pub accepted: bool,
+    /// The copy is being pruned or unbound.
     pub removing: bool,
     /// When a pending removal is worth another look, if that is known.
     pub retry_at: Option<Instant>,
@@ -143,7 +139,9 @@ impl Entry {
     pub(super) fn obstacle(&self) -> Option<String> {
         let ownership = self.copy.as_ref().map(|copy| &copy.ownership);
         match &self.verdict {
-            Verdict::Trouble(problem) if !problem.may_pass() => Some(problem.message.clone()),
+            Verdict::Trouble(problem) if !problem.may_pass() && problem.reason != Reason::Contested => {
+                Some(problem.message.clone())
+            }
             // Another Binding carries the very same object.
             Verdict::Clash(_) if matches!(ownership, Some(Ownership::Rival { same_source: true, .. })) => {
                 None
@@ -175,30 +173,29 @@ impl Entry {
     /// Until when news of the copy alone must wait.
     pub(super) fn truce(&self) -> Option<Instant> {
         let only_copy = self.news.as_ref().is_some_and(|news| news.source.is_none() && !news.recheck);
-        let fight = self.fight.as_ref()?;
-        (only_copy && fight.repairs > FREE_REPAIRS).then_some(fight.truce_until)
+        self.fight.as_ref().filter(|_| only_copy)?.truce()
     }
 
     /// Takes in an outcome, and returns when to look again.
     pub(super) fn settle(&mut self, outcome: Outcome, now: Instant) -> Option<Instant> {
-        let Outcome { verdict, source, status, copy, repaired, removing, retry_at } = outcome;
-        self.removing = removing;
+        let Outcome { verdict, source, status, copy, fight, accepted, retry_at, .. } = outcome;
         self.tombstone
             .take_if(|tombstone| source.as_ref().is_some_and(|source| *source.uid != tombstone.uid));
         self.vouched = copy.is_some() && (self.vouched || matches!(verdict, Verdict::Synced(_)));
         (self.stage, self.verdict, self.source, self.status, self.copy) =
             (Stage::Idle, verdict, source, status, copy);
         self.drop_echoes();
-        self.fight.take_if(|fight| now > fight.truce_until + LONGEST_WAIT);
-        if repaired {
-            let new = || Box::new(Fight { repairs: 0, backoff: Backoff::default(), truce_until: now });
-            let fight = self.fight.get_or_insert_with(new);
-            fight.repairs = fight.repairs.saturating_add(1);
-            let pause =
-                if fight.repairs > FREE_REPAIRS { fight.backoff.next(LONGEST_RETRY) } else { Duration::ZERO };
-            fight.truce_until = now + pause;
-        }
+        let copy = self.copy.as_ref();
+        self.fight =
+            fight.or(self.fight.take()).filter(|it| copy.is_none_or(|copy| it.goes_on(&copy.digest, now)));
+        self.accepted = copy
+            .map(|copy| &copy.fields)
+            .filter(|it| accepted || self.accepted.as_ref() == Some(it))
+            .cloned();
         let pause = match &self.verdict {
+            Verdict::Trouble(problem) if problem.reason == Reason::Contested => {
+                return self.fight.as_ref().map(|fight| fight.calm_at);
+            }
             Verdict::Trouble(problem) if problem.may_pass() => self.backoff.next(LONGEST_WAIT),
             Verdict::Trouble(_) => self.backoff.next(LONGEST_RETRY),
             Verdict::Pending(_) if retry_at.is_some() => return retry_at,

@@ -3,7 +3,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::*;
 use crate::{
-    decide::{Health, Sources},
+    decide::{Health, Repair, Sources},
     object::Kind,
 };
 
@@ -19,7 +19,9 @@ fn repair(ledger: &mut Ledger, key: &Key, now: &mut Instant) -> Duration {
     assert!(wait.is_zero() || ledger.take(*now).is_none());
     *now += wait;
     assert_eq!(ledger.take(*now).unwrap().key, *key);
-    ledger.finish(key, Outcome { repaired: true, ..Verdict::Synced(Health::Ready).into() }, false, *now);
+    let earlier = ledger.get(key).and_then(|entry| entry.fight.as_deref());
+    let fight = Some(Box::new(Fight::after(earlier, Repair::default(), "digest", *now)));
+    ledger.finish(key, Outcome { fight, ..Verdict::Synced(Health::Ready).into() }, false, *now);
     wait
 }
 

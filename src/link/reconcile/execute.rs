@@ -1,6 +1,6 @@
 //! Carries out what the planner says. Every write is conditional on what was observed.
 
-use bindery_api::{Reason, markers};
+use bindery_api::markers;
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde_json::{Value, json};
 
@@ -8,12 +8,10 @@ use super::{Facts, Reconcile};
 use crate::{
     cluster::{Reply, discovery},
     decide::{
-        Action, BoundObject, End, Intent, Observation, SourceState, Sources, Wanted, removal::Cause,
-        unmarking,
+        Action, BoundObject, End, Intent, Observation, SourceState, Sources, removal::Cause, unmarking,
     },
     link::{
         config::Config,
-        ledger::Entry,
         writer::{Effect, Request, Write, Written},
     },
     object::{Kind, Meta, Object, Place, Problem, Result, Version, may_be_custom, problem},
@@ -33,6 +31,7 @@ impl Reconcile<'_> {
             Action::Place => self.place().await?,
             Action::Create => self.write_copy(Effect::Create).await?,
             Action::Update => self.write_copy(Effect::Update).await?,
+            Action::Rewrite(purpose) => Box::pin(self.rewrite(*purpose)).await?,
             Action::CopyStatus { copy_is_current } => self.copy_status(*copy_is_current).await?,
             Action::Annotate(problem) => {
                 let Some(source) = self.source.meta() else { return Ok(()) };
@@ -76,7 +75,7 @@ impl Reconcile<'_> {
         Kind { version: version.clone(), ..self.synced.kind.clone() }
     }
 
-    async fn read(&self, end: End) -> Result<Option<Box<Object>>> {
+    pub(super) async fn read(&self, end: End) -> Result<Option<Box<Object>>> {
         let (config, kind, place) = (&self.pass.config, &self.synced.kind, self.place_of(end));
         let (session, local) = (self.pass.session(&self.key, end), self.key.type_id.is_in_consumer(end));
         let provider = self.pass.link.provider();
@@ -108,7 +107,7 @@ impl Reconcile<'_> {
         effect: Option<Effect>,
     ) -> Reply<Written> {
         let (id, wanted, provider) = (&self.key.type_id, self.wanted(), self.pass.link.provider());
-        let applies = matches!(request, Request::Apply(_));
+        let applies = request.object().is_some();
         let kind = if applies { self.kind_to_write() } else { self.synced.kind.clone() };
         // A custom resource may be valid only once a CRD of the same sweep has landed.
         let holds_up_pruning = id.sources == Sources::Rendered && !may_be_custom(&kind.group);
@@ -198,71 +197,6 @@ impl Reconcile<'_> {
             self.desired = Some(desired);
         }
         Ok(())
-    }
-
-    async fn write_copy(&mut self, effect: Effect) -> Result<()> {
-        let Some(wanted) = self.wanted() else { return Ok(()) };
-        if let Some(problem) = self.hindrance(wanted).await? {
-            self.refusal = Some(problem);
-            return Ok(());
-        }
-        let (object, namespace) = (self.stamp(wanted, Some(&self.observed())), &self.marker.copy.namespace);
-        let apply = || self.write(End::Copy, Request::Apply(&object), Some(effect));
-        let mut reply = apply().await;
-        let goes_up = self.synced.kind.namespaced && !self.key.type_id.is_in_consumer(End::Copy);
-        if goes_up && reply.as_ref().is_err_and(|error| error.says_absent(namespace)) {
-            reply = match Box::pin(self.create_namespace(namespace)).await {
-                Ok(()) => apply().await,
-                Err(error) => Err(error),
-            };
-        }
-        let digest = wanted.digest.clone();
-        let had_it = |entry: &Entry| entry.copy.as_ref().is_some_and(|copy| *copy.digest == digest);
-        let known = self.pass.link.entry(&self.key, had_it);
-        if self.see_reply(reply).await {
-            self.repaired = known == Some(true);
-            self.just_written = self.facts().is_some_and(|facts| facts.is_ours() && *facts.digest == digest);
-            let message = "the server does not keep the markers of its copy; exempt bindery.dev/ from its admission rules";
-            self.refusal = (!self.just_written).then(|| Problem::new(Reason::Rejected, message));
-        }
-        Ok(())
-    }
-
-    /// The object to send: what is wanted, with its place, its markers and a precondition.
-    pub(super) fn stamp(&self, wanted: &Wanted, condition: Option<&Version>) -> Value {
-        let place = self.place_of(End::Copy);
-        let mut object = Value::Object(wanted.object.clone());
-        let metadata = &mut object["metadata"];
-        metadata["name"] = json!(place.name);
-        metadata["labels"][markers::OWNER] = json!(self.pass.config.label);
-        metadata["annotations"][markers::COPY] = json!(self.marker.to_string());
-        metadata["annotations"][markers::DIGEST] = json!(wanted.digest);
-        let Version { uid, resource_version } = condition.cloned().unwrap_or_default();
-        let optional =
-            [("namespace", &*place.namespace), ("uid", &uid), ("resourceVersion", &resource_version)];
-        for (field, value) in optional.into_iter().filter(|(_, value)| !value.is_empty()) {
-            metadata[field] = json!(value);
-        }
-        object
-    }
-
-    /// Takes in the reply to a write of the copy. Returns whether the write landed.
-    pub(super) async fn see_reply(&mut self, reply: Reply<Written>) -> bool {
-        (self.refusal, self.refused_as_invalid) = (None, false);
-        let landed = matches!(reply, Ok(Written::Done(_)));
-        match reply {
-            Ok(Written::Done(copy)) => self.see_copy(copy),
-            Ok(Written::Outdated) => (self.copy, self.copy_body) = (Observation::Unread, None),
-            Err(error)
-                if error.code() == Some(404)
-                    && self.facts().is_some()
-                    && matches!(self.read(End::Copy).await, Ok(None)) =>
-            {
-                self.see_copy(None);
-            }
-            Err(error) => (self.refused_as_invalid, self.refusal) = (error.is_invalid(), Some(error.into())),
-        }
-        landed
     }
 }
 

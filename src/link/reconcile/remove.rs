@@ -80,6 +80,9 @@ impl Reconcile<'_> {
         match session.create::<IgnoredAny>(&kind, &collection, "?dryRun=All", &fresh).await {
             Err(error) if error.is_conflict() => Ok(Evidence::Clear),
             Err(error) if error.problem().may_pass() => Err(error.confidential(wanted.confidential).into()),
+            Err(error) if error.is_already_allocated() => Ok(Evidence::NoRemedy(
+                "a new one cannot be tried while the old one has its nodePort or address; to replace it anyway, delete the copy",
+            )),
             _ => Ok(Evidence::NoRemedy("the server would refuse a new one too")),
         }
     }

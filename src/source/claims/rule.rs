@@ -14,6 +14,7 @@ use super::{
 use crate::{
     decide::{
         Desired, Intent, Key, Ownership, SourceState, TypeId, Verdict, Wanted,
+        order::Stage,
         removal::{Cause, Evidence},
     },
     link::{Config, Link, LinkState, Pass, Prepared, Role, Source, Subject, SyncedType},
@@ -171,7 +172,10 @@ impl Source for ClaimSource {
         let sparse = claims.iter().any(|claim| claim.selector.is_some() || !claim.paths.is_empty());
         let names = claims.iter().filter(|_| !sparse).flat_map(|claim| claim.names.iter().cloned()).collect();
         let synced = group.synced_type(id.clone(), kind.clone(), admitted);
-        scope.add(SyncedType { order: 2, covered, retiring, sparse, names, ..synced }, prepared);
+        scope.add(
+            SyncedType { stage: Stage::ClaimedObjects, covered, retiring, sparse, names, ..synced },
+            prepared,
+        );
     }
 
     fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict> {

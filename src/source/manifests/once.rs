@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use async_trait::async_trait;
 use bindery_api::{
     Reason,
-    binding::{ConflictPolicy, DeletionPolicy, Mapping},
+    binding::{ConflictPolicy, DeletionPolicy, HealthCheck, IgnoreFields, Mapping},
     markers::Owner,
     status::{Flow, InventoryEntry},
 };
@@ -17,8 +17,8 @@ use super::{
 };
 use crate::{
     cluster::Connection,
-    decide::Health,
-    link::{Config, Dialer, Group, Links, Live, Places, ProviderState, Report, Spec},
+    decide::{Health, HealthChecks},
+    link::{Config, Dialer, Group, Links, Live, Places, ProviderState, Record, Report, Spec},
     object::{Kind, Problem, Result, problem},
 };
 
@@ -29,6 +29,8 @@ pub struct Given {
     /// Every kind that the owner may ever have written. These stand in for an inventory.
     pub kinds: Vec<Kind>,
     pub objects: Vec<Map<String, Value>>,
+    pub health_checks: Vec<HealthCheck>,
+    pub ignore_fields: Vec<IgnoreFields>,
 }
 
 #[async_trait]
@@ -40,7 +42,7 @@ impl Dialer for Connection {
 
 /// Applies the objects, and prunes the owner's others.
 pub async fn apply_once(connection: Connection, given: Given) -> Result<Health> {
-    let mut set = ManifestSet::default();
+    let (mut set, health) = (ManifestSet::default(), HealthChecks::new(&given.health_checks));
     for (index, object) in given.objects.into_iter().enumerate() {
         let manifest = Manifest::new(object, format!("object {}", index + 1), &given.namespace, false);
         let fault = if manifest.name.is_empty() {
@@ -55,7 +57,7 @@ pub async fn apply_once(connection: Connection, given: Given) -> Result<Health> 
     }
     let supply = Supply::Given(Arc::new(set));
     let memory = Memory::new(Patience::Applied);
-    let source = Manifests { supply, memory, health_checks: Vec::new(), neighbours: None };
+    let source = Manifests { supply, memory, neighbours: None };
     let everywhere = |kind: &Kind| InventoryEntry {
         namespaces: [String::new()].into(),
         ..kind.inventory_entry(Flow::Manifest)
@@ -69,13 +71,15 @@ pub async fn apply_once(connection: Connection, given: Given) -> Result<Health> 
         deletion_policy: DeletionPolicy::default(),
         conflict_policy: ConflictPolicy::Fail,
         mapping: Mapping::default(),
+        health,
+        ignore_fields: given.ignore_fields,
         off_limits: None,
         // Given objects need nothing of a consumer.
         home: connection.session.clone(),
         account: connection.session.clone(),
         dialer: Arc::new(connection),
         writer: Arc::new(Live),
-        group: Group::new(inventory, BTreeSet::new(), None),
+        group: Group::new(Record { inventory, ..Record::default() }, None),
         closing: BTreeSet::new(),
         unbinding: false,
         triggers: None,
@@ -83,7 +87,8 @@ pub async fn apply_once(connection: Connection, given: Given) -> Result<Health> 
     let mut links = Links::new(Spec { config: Arc::new(config), sources: vec![Arc::new(source)] });
     links.arrange(vec![provider], &[], |_| 0).await;
     links.sweep_once().await;
-    links.reports().pop().map_or(Ok(Health::Ready), outcome)
+    let health = links.reports().pop().map_or(Ok(Health::Ready), outcome)?;
+    links.config().health.problem().map_or(Ok(health), Err)
 }
 
 /// The worst health, naming its object; or the first problem's reason with every message.
@@ -96,9 +101,12 @@ fn outcome(Report { type_problems, counts, .. }: Report) -> Result<Health> {
         let messages: Vec<_> = problems.iter().map(|problem| problem.message.as_str()).collect();
         return Err(Problem::new(first.reason, messages.join("; ")));
     }
+    if let Some((key, why)) = counts.misjudged {
+        return Err(why.about(key));
+    }
     Ok(match (counts.failed, counts.progressing, waits.first()) {
-        (Some((key, why)), ..) => Health::Failed(format!("{key}: {why}").into()),
-        (_, Some((key, why)), _) => Health::Progressing(format!("{key}: {why}").into()),
+        (Some((key, why)), ..) => Health::Failed(why.about(key).message.into()),
+        (_, Some((key, why)), _) => Health::Progressing(why.about(key).message.into()),
         (.., wait) => wait.map_or(Health::Ready, |wait| Health::Progressing(wait.message.as_str().into())),
     })
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use bindery_api::{
-    Binding,
+    Binding, Reason,
     markers::Owner,
     status::{Flow, InventoryEntry, ProviderState as Phase, ProviderStatus},
 };
@@ -32,11 +32,16 @@ pub fn first_unapplied(pass: &Pass, set: &ManifestSet) -> Option<String> {
             let follows = pass.config.writer.is_dry_run() && set.defines(&manifest.group, &manifest.kind);
             return (!follows).then(|| format!("{} {}", manifest.kind, manifest.name));
         };
-        let (key, wanted) = (synced.id.key(manifest.place(&synced.kind)), wanted(&synced.kind, manifest));
+        let (key, mut wanted) = (synced.id.key(manifest.place(&synced.kind)), wanted(&synced.kind, manifest));
+        pass.config.ignore_in(&mut wanted, &key);
         let applied = pass.link.entry(&key, |entry| {
             let landed =
                 entry.copy.as_ref().is_some_and(|copy| *copy.digest == wanted.digest && !copy.deleting);
-            matches!(entry.verdict, Verdict::Synced(_)) && (landed || provider.has_run(&key.place, &wanted))
+            let in_sync = match &entry.verdict {
+                Verdict::Trouble(problem) => problem.reason == Reason::Contested,
+                verdict => matches!(verdict, Verdict::Synced(_)),
+            };
+            in_sync && (landed || provider.earlier_run(&key.place, &wanted).is_some())
         });
         (applied != Some(true)).then(|| key.to_string())
     })

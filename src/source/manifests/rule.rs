@@ -6,14 +6,15 @@ use async_trait::async_trait;
 use bindery_api::{markers, status::Flow};
 use tokio::time::Instant;
 
-use super::{Manifests, load::Patience, prune, unbinds, wanted::wanted};
+use super::{Manifests, load::Patience, order, prune, unbinds, wanted::wanted};
 use crate::{
     decide::{
         Desired, Intent, Ownership, TypeId, Verdict,
+        order::Stage,
         removal::{Cause, Evidence},
     },
     link::{Config, Pass, Prepared, Source, Subject, SyncedType, TypeProblem},
-    object::{Place, Result},
+    object::{Place, Result, problem},
     source::conflict,
 };
 
@@ -59,9 +60,17 @@ impl Source for Manifests {
         if unbinds(pass) {
             return Ok(Intent::Remove(Cause::Unbound).into());
         }
-        Ok(match self.load(pass, since).await?.find(&synced.kind, &key.place)? {
+        let set = self.load(pass, since).await?;
+        let is_new =
+            || !pass.config.writer.is_dry_run() && !pass.link.read(|state| state.ledger.holds_copy(key));
+        let awaited =
+            (synced.stage == Stage::Interceptors && is_new()).then(|| order::awaited_kind(pass, &set));
+        Ok(match set.find(&synced.kind, &key.place)? {
             // It has come back since this sweep began, and the next one records it again.
             Some(_) if synced.retiring => Intent::Spare.into(),
+            Some(_) if let Some(Some(kind)) = awaited => {
+                Intent::Hold(problem!(Progressing, "it waits until each {kind} has been applied")).into()
+            }
             Some(manifest) => {
                 let annotation =
                     manifest.annotation(markers::DELETION_POLICY).and_then(|policy| policy.parse().ok());
@@ -97,7 +106,8 @@ impl Source for Manifests {
         }
         let unapplied = async { prune::first_unapplied(pass, &set) };
         let unapplied = pass.reading(&format!("unapplied {}", set.digest), since, unapplied).await;
-        Ok(Option::as_ref(&unapplied)
-            .map_or(Evidence::Clear, |name| Evidence::Premature(format!("{name} has been applied"))))
+        let applied = Option::as_ref(&unapplied).map(|name| format!("{name} has been applied"));
+        let gone = || order::earlier_removal(pass, &synced.kind).map(|key| format!("{key} is gone"));
+        Ok(applied.or_else(gone).map_or(Evidence::Clear, Evidence::Premature))
     }
 }

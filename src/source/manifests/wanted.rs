@@ -5,7 +5,7 @@ use bindery_api::markers;
 use serde_json::{Map, Value};
 
 use super::{Kind, load::Manifest};
-use crate::decide::Wanted;
+use crate::decide::{Wanted, runs_once};
 
 pub fn wanted(kind: &Kind, manifest: &Manifest) -> Wanted {
     let mut object = manifest.object.clone();
@@ -19,8 +19,7 @@ pub fn wanted(kind: &Kind, manifest: &Manifest) -> Wanted {
         object.remove("rules");
     }
     let force = manifest.annotation(markers::FORCE) == Some("true");
-    let once = kind.is("batch", "Job")
-        && object.get("spec").is_some_and(|spec| spec["ttlSecondsAfterFinished"].is_number());
+    let once = runs_once(kind, &object);
     let wanted = Wanted::written(&Kind { version: manifest.version.clone(), ..kind.clone() }, object);
     Wanted { force, once, confidential: wanted.confidential || manifest.confidential, ..wanted }
 }

@@ -1,0 +1,113 @@
+//! Who has set which fields of a copy, by the names in its `managedFields`.
+
+use bindery_api::markers::FIELD_MANAGER;
+use serde_json::Value;
+
+use super::fields::{Fields, Items};
+use crate::object::{ManagedFields, Meta};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manager {
+    /// Our applies.
+    Us,
+    /// Our patches, which say nothing about what is wanted.
+    OurPatch,
+    /// A tool that applies manifests.
+    Deployer,
+    /// It created the object from a backup, and so owns what controllers had set too.
+    Restore,
+    /// One of kubectl's commands that change a single thing.
+    Person,
+    /// It reports the object's status.
+    Operator,
+    /// It may be a controller.
+    Unknown,
+}
+
+const ALL: usize = Manager::Unknown as usize + 1;
+
+const BY_HAND: &str = "annotate autoscale edit label patch rollout set";
+const DEPLOYERS: &str = "kubectl helm kustomize-controller argocd kapp kpt pulumi Terraform HashiCorp";
+const RESTORES: &str = "before-first-apply velero";
+
+impl Manager {
+    pub fn of(entry: &ManagedFields, object: &Meta) -> Self {
+        let name = entry.manager.as_str();
+        let among = |names: &str, name: &str| names.split_whitespace().any(|start| name.starts_with(start));
+        let reports = |other: &ManagedFields| other.manager == name && other.has_status();
+        match name {
+            FIELD_MANAGER if entry.operation == "Apply" && entry.subresource.is_empty() => Self::Us,
+            FIELD_MANAGER => Self::OurPatch,
+            _ if entry.subresource == "status" => Self::Operator,
+            _ if !entry.subresource.is_empty() => Self::Unknown,
+            _ if name.strip_prefix("kubectl-").is_some_and(|verb| among(BY_HAND, verb)) => Self::Person,
+            _ if among(DEPLOYERS, name) => Self::Deployer,
+            _ if among(RESTORES, name) => Self::Restore,
+            _ if object.managed_fields.iter().any(reports) => Self::Operator,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// Whether an adoption takes over its fields.
+    pub fn deploys(self) -> bool {
+        matches!(self, Self::Deployer | Self::Restore)
+    }
+
+    /// Whether a field that we drop goes, although this manager has set it too.
+    pub fn yields(self) -> bool {
+        self.deploys() || matches!(self, Self::Person | Self::OurPatch)
+    }
+}
+
+/// The fields of each sort of manager.
+#[derive(Default)]
+pub struct Entries([Option<Fields>; ALL]);
+
+impl Entries {
+    pub fn of(object: &Meta) -> Self {
+        let mut all = Self::default();
+        for entry in object.managed_fields.iter().filter(|entry| entry.subresource != "status") {
+            all.0[Manager::of(entry, object) as usize]
+                .get_or_insert_default()
+                .add(Fields::parse(entry.fields()));
+        }
+        all
+    }
+
+    pub fn root(&self) -> Owners<'_> {
+        Owners(self.0.each_ref().map(Option::as_ref))
+    }
+}
+
+/// The same, below one place in the object.
+#[derive(Clone, Copy, Default)]
+pub struct Owners<'a>([Option<&'a Fields>; ALL]);
+
+impl<'a> Owners<'a> {
+    pub fn get(self, manager: Manager) -> Option<&'a Fields> {
+        self.0[manager as usize]
+    }
+
+    pub fn has(self, managers: &[Manager]) -> bool {
+        managers.iter().any(|manager| self.get(*manager).is_some())
+    }
+
+    pub fn all(self) -> impl Iterator<Item = &'a Fields> {
+        self.0.into_iter().flatten()
+    }
+
+    pub fn field(self, name: &str) -> Self {
+        Self(self.0.map(|fields| fields?.field(name)))
+    }
+
+    /// The owners of each of a list's items.
+    pub fn items(self, live: &[Value]) -> Vec<Self> {
+        let lists = self.0.map(|list| list.map(Items::of));
+        live.iter().map(|item| Self(lists.each_ref().map(|list| list.as_ref()?.of_live(item)))).collect()
+    }
+
+    /// Whether the value is replaced as a whole. An empty map that was applied, and has defaults, looks the same.
+    pub fn is_atomic(self) -> bool {
+        self.all().next().is_some() && !self.all().any(Fields::has_parts)
+    }
+}

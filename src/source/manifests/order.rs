@@ -1,0 +1,41 @@
+//! What a manifest waits for, besides its turn in a sweep.
+
+use bindery_api::status::Flow;
+use serde_json::Value;
+
+use super::{Kind, Pass, load::ManifestSet};
+use crate::{
+    decide::{Health, Key, Verdict, order::deletion_rank},
+    link::Entry,
+    object::{Crd, Place},
+};
+
+/// A kind that a webhook or the like must not get in front of, since it only waits for its CRD to be served.
+pub fn awaited_kind<'a>(pass: &Pass, set: &'a ManifestSet) -> Option<&'a str> {
+    let types = pass.link.types();
+    let is_served =
+        |group, name| types.iter().any(|it| it.id.flow == Flow::Manifest && it.kind.is(group, name));
+    let crds = types.iter().find(|it| it.id.flow == Flow::Manifest && it.kind == Kind::of::<Crd>())?;
+    set.of_kind(&crds.kind.group, &crds.kind.name).find_map(|crd| {
+        let spec = crd.object.get("spec")?;
+        let (group, kind) = (spec["group"].as_str()?, spec["names"]["kind"].as_str()?);
+        let serves = |version: &Value| {
+            version["served"] == true && set.of_kind(group, kind).any(|it| version["name"] == it.version)
+        };
+        let key = crds.id.key(Place::global(&crd.name));
+        let is_coming =
+            |entry: &Entry| matches!(entry.verdict, Verdict::Synced(Health::Ready | Health::Progressing(_)));
+        let awaited = !is_served(group, kind) && spec["versions"].as_array()?.iter().any(serves);
+        (awaited && pass.link.entry(&key, is_coming)?).then_some(kind)
+    })
+}
+
+/// A copy that has to be gone before one of this kind is deleted, as an operator has to outlive its objects.
+pub fn earlier_removal(pass: &Pass, kind: &Kind) -> Option<Key> {
+    let mut earlier = pass.link.types();
+    earlier.retain(|synced| {
+        synced.id.flow == Flow::Manifest && deletion_rank(&synced.kind) < deletion_rank(kind)
+    });
+    earlier.sort_by_key(|synced| deletion_rank(&synced.kind));
+    pass.link.read(|state| earlier.iter().find_map(|synced| state.ledger.first_removal(&synced.id)).cloned())
+}

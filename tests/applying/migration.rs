@@ -1,0 +1,91 @@
+//! The commands of `docs/migrate.md`, with the real kubectl and helm.
+
+use std::{env, fs, path::Path};
+
+use serde_json::{Value, json};
+
+use super::{ENV, SERVICE};
+use crate::{
+    harness::{DEPLOYMENT, Output, World, command, repository, run, with},
+    manifests::{deployment, file, manifest},
+};
+
+/// Runs commands in the test's directory, with the contexts that the guide names.
+fn shell(w: &World, script: &str) -> Output {
+    let binaries = Path::new(env!("CARGO_BIN_EXE_bindery")).parent().unwrap().display();
+    let mut bash = command("bash");
+    bash.current_dir(w.path("")).env("KUBECONFIG", w.path("kubeconfig")).env("HOME", w.path(""));
+    let script = format!("PATH={binaries}:$PATH\n{}", script.replace("shop", &w.ns));
+    run(bash.args(["-e", "-c", &script]), "")
+}
+
+/// The first block of commands under a heading of the guide.
+fn follow(w: &World, heading: &str) -> Output {
+    let guide = fs::read_to_string(repository("docs/migrate.md")).unwrap();
+    let (_, section) = guide.split_once(&format!("# {heading}")).unwrap();
+    shell(w, section.split("```").nth(1).unwrap().strip_prefix("sh\n").unwrap())
+}
+
+fn migrate(tool: &str, install: &str) -> World {
+    let w = World::with_private_consumer();
+    w.consumer.install_bindery_crds();
+    w.start(&[]);
+    let mut all = json!({"apiVersion": "v1", "kind": "Config"});
+    let clusters = [("consumer", w.consumer.kubeconfig()), ("east", w.east.kubeconfig())];
+    let each = |entry: &dyn Fn(&str, Value) -> Value| {
+        json!(
+            clusters.each_ref().map(|(name, it)| entry(name, serde_yaml::from_str(&it.to_string()).unwrap()))
+        )
+    };
+    all["clusters"] = each(&|name, it| json!({"name": name, "cluster": it["clusters"][0]["cluster"]}));
+    all["users"] = each(&|name, it| json!({"name": name, "user": it["users"][0]["user"]}));
+    all["contexts"] = each(&|name, _| json!({"name": name, "context": {"cluster": name, "user": name}}));
+    w.file("kubeconfig", all);
+    w.consumer.namespace("fleet");
+    w.consumer
+        .object("v1/Secret", "fleet", "east")
+        .apply_data(json!({"kubeconfig": w.east.kubeconfig().to_string()}));
+
+    let web = with(deployment("web", 2), ENV, json!([{"name": "OLD", "value": "1"}]));
+    let service = manifest(SERVICE, "web", json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}));
+    for directory in ["overlays/prod", "chart/templates"] {
+        w.file(&format!("{directory}/web.yaml"), file(&[web.clone(), service.clone()]));
+    }
+    w.file("overlays/prod/kustomization.yaml", "resources: [web.yaml]");
+    w.file("chart/Chart.yaml", "{apiVersion: v2, name: web, version: 1.0.0}");
+    shell(&w, install).ok();
+    let copies = [DEPLOYMENT, SERVICE].map(|kind| w.east.object(kind, &w.ns, "web"));
+    let state = || copies.each_ref().map(|copy| (copy.uid(), copy.field("/spec")));
+    let before = state();
+
+    follow(&w, tool).ok();
+    let diff = follow(&w, "2.");
+    assert_eq!(
+        (diff.stdout.matches("► update").count(), diff.stdout.matches('►').count()),
+        (2, 2),
+        "{diff:?}"
+    );
+    follow(&w, "3.").ok();
+    assert_eq!(state(), before);
+    for copy in &copies {
+        let marks = copy.field("/metadata").to_string();
+        assert!(!marks.contains("last-applied") && !marks.contains("helm"), "{marks}");
+    }
+
+    let source = w.consumer.object("v1/Secret", "fleet", "web-manifests");
+    source.apply_data(json!({"web.yaml": file(&[deployment("web", 2), service])}));
+    copies[0].wait_field(ENV, Value::Null);
+    w
+}
+
+#[test]
+fn objects_move_from_kubectl_without_a_restart() {
+    migrate("kubectl", "kubectl --context east -n shop apply -k overlays/prod");
+}
+
+#[test]
+fn objects_move_from_helm_without_a_restart_and_helm_can_no_longer_delete_them() {
+    let w = migrate("Helm", "helm --kube-context east -n shop install web ./chart");
+    assert_ne!(shell(&w, "helm --kube-context east -n shop uninstall web").code, 0);
+    assert!(w.east.object(DEPLOYMENT, &w.ns, "web").exists());
+}
