@@ -7,9 +7,10 @@
 #[cfg(test)]
 mod tests;
 
+use std::fmt::Display;
+
 use bindery_api::markers::{COPY, DIGEST, OWNER};
 use serde_json::Value;
-use std::fmt::Display;
 
 use super::fields::{Fields, Items, Key};
 use crate::object::{Body, Object, may_be_custom};
@@ -20,6 +21,8 @@ const FILLED: &str = "!filled";
 const PRESENT: &str = "!present";
 /// On a list that is empty and that nobody owns. That is what applying an empty set or keyed list leaves.
 const EMPTY: &str = "!empty";
+/// On a field of ours that is null. That is what an apply makes of a map whose last field it removes.
+const NULL: &str = "!null";
 /// On an item, before its position among ours.
 const RANK: &str = "!#";
 
@@ -35,7 +38,7 @@ pub fn survey(copy: &Object) -> String {
 }
 
 fn mark_field(parent: &mut Fields, theirs: Option<&Fields>, name: &str, live: &Value) {
-    if !live.is_object() && !live.is_array() {
+    if live.is_string() || live.is_number() || live.is_boolean() {
         return;
     }
     let (edge, theirs) = (format!("f:{name}"), theirs.and_then(|theirs| theirs.field(name)));
@@ -57,6 +60,7 @@ fn mark_field(parent: &mut Fields, theirs: Option<&Fields>, name: &str, live: &V
 
 fn mark(ours: &mut Fields, theirs: Option<&Fields>, live: &Value) {
     match live {
+        Value::Null => ours.mark(NULL),
         // A map that the schema does not declare by name stays in our entry when its last field is taken or removed,
         // and then looks like an atomic map that is wholly ours.
         Value::Object(map) if !ours.is_leaf() || map.is_empty() || theirs.is_some_and(Fields::has_parts) => {
@@ -118,6 +122,7 @@ impl Check {
         let changed = match (desired, owned) {
             _ if has(FILLED) => true,
             (Value::Null, _) => false,
+            _ if has(NULL) && self.keeps_empty_lists => true,
             (Value::Array(list), None) if list.is_empty() => self.keeps_empty_lists,
             (Value::Array(list), _) if has(PRESENT) || has(EMPTY) => !list.is_empty(),
             (Value::Array(list), Some(owned)) if !owned.is_leaf() => {
@@ -172,6 +177,7 @@ fn drops(ours: &Fields, desired: &Value) -> bool {
             Some(None) => {
                 fields.0.is_empty() && !["f:labels", "f:annotations"].contains(&&**edge)
                     || fields.has(".")
+                    || fields.has(NULL)
                     || drops(fields, &Value::Null)
             }
             None => false,

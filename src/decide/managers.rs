@@ -92,6 +92,11 @@ impl<'a> Owners<'a> {
         managers.iter().any(|manager| self.get(*manager).is_some())
     }
 
+    /// Whether nobody has asked for this value.
+    pub fn is_unclaimed(self) -> bool {
+        self.all().count() == usize::from(self.has(&[Manager::OurPatch]))
+    }
+
     pub fn all(self) -> impl Iterator<Item = &'a Fields> {
         self.0.into_iter().flatten()
     }

@@ -1,6 +1,6 @@
 //! Defaults that the server derives from another field, and does not derive again when that field changes.
 
-use super::managers::{Entries, Manager, Owners};
+use super::managers::{Entries, Manager};
 use crate::object::{Kind, Object};
 
 /// The paths of those that a copy which is created now would not have. Removing them has the server derive them anew.
@@ -22,7 +22,7 @@ pub fn stale_defaults(kind: &Kind, copy: &Object) -> Vec<Vec<String>> {
 
     // Each of the two names is filled in from the other.
     let is_alias_ours = owners.field("serviceAccount").has(&[Manager::Us]);
-    if spec["serviceAccountName"].is_string() && is_default(owners.field("serviceAccountName")) {
+    if spec["serviceAccountName"].is_string() && owners.field("serviceAccountName").is_unclaimed() {
         if !is_alias_ours {
             note(&["serviceAccount"]);
         }
@@ -36,22 +36,17 @@ pub fn stale_defaults(kind: &Kind, copy: &Object) -> Vec<Vec<String>> {
             containers.iter().zip(owners.field(list).items(containers)).enumerate()
         {
             let derived = pull_policy(container["image"].as_str().unwrap_or_default());
-            if container["imagePullPolicy"] != derived && is_default(owners.field("imagePullPolicy")) {
+            if container["imagePullPolicy"] != derived && owners.field("imagePullPolicy").is_unclaimed() {
                 note(&[list, &index.to_string(), "imagePullPolicy"]);
             }
         }
     }
-    if let Some(types) = spec["policyTypes"].as_array().filter(|_| is_default(owners.field("policyTypes")))
+    if let Some(types) = spec["policyTypes"].as_array().filter(|_| owners.field("policyTypes").is_unclaimed())
         && types.contains(&"Egress".into()) != spec["egress"].is_array()
     {
         note(&["policyTypes"]);
     }
     stale
-}
-
-/// Whether nobody has asked for this value.
-fn is_default(owners: Owners<'_>) -> bool {
-    owners.all().count() == usize::from(owners.has(&[Manager::OurPatch]))
 }
 
 fn pull_policy(image: &str) -> &'static str {

@@ -51,7 +51,8 @@ fn a_hand_edit_goes_only_if_it_blocks_the_apply() {
 fn a_map_of_a_custom_resource_can_be_emptied_and_text_arrives_whole() {
     let w = World::new();
     let backup = json!({"type": "object", "properties": {"hour": {"type": "string"}}});
-    w.east.install(w.widget_crd().with_field("backup", backup));
+    let free_form = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    w.east.install(w.widget_crd().with_field("backup", backup).with_field("values", free_form));
     let odd = "a\u{85}b\u{7f}c\u{2028}d\u{feff}e\u{ffff}f\u{9b}g\u{1f600}";
     let source = w.config_map(&w.consumer, "manifests");
     let escaped = |json: Value| {
@@ -61,7 +62,7 @@ fn a_map_of_a_custom_resource_can_be_emptied_and_text_arrives_whole() {
         })
     };
     let bound = w.widget(&w.consumer, "bound");
-    let body = |backup| json!({"spec": {"backup": backup, "color": odd}});
+    let body = |map: Value| json!({"spec": {"backup": map, "values": {"inner": map}, "color": odd}});
     let deliver = |backup| {
         source.apply_data(json!({"a.json": escaped(manifest(&w.widget_kind, "delivered", body(backup)))}))
     };
@@ -71,9 +72,9 @@ fn a_map_of_a_custom_resource_can_be_emptied_and_text_arrives_whole() {
     bound.deploy_as("a-user", body(json!({"hour": "3"})));
     binding.wait_synced(2);
     deliver(json!({}));
-    bound.edit("/spec/backup", json!({}));
+    bound.edit("/spec", body(json!({}))["spec"].clone());
     for name in ["bound", "delivered"] {
-        w.widget(&w.east, name).wait_field("/spec", json!({"backup": {}, "color": odd}));
+        w.widget(&w.east, name).wait_field("/spec", body(json!({}))["spec"].clone());
     }
     binding.sweep();
     binding.wait_synced(2);
@@ -97,6 +98,17 @@ fn a_manifest_moves_to_a_version_with_one_more_defaulted_field() {
     }
     delivery.assert_converged();
     assert_eq!((copy.field("/metadata/uid"), copy.field("/metadata/labels/by")), (uid, json!("hand")));
+}
+
+#[test]
+fn an_empty_set_that_the_source_drops_goes_although_nobody_owns_it() {
+    let w = World::new();
+    w.east.install(w.widget_crd().with_field("tags", json!({"x-kubernetes-list-type": "set"})));
+    let edition = |spec| manifest(&w.widget_kind, "a", json!({"spec": spec}));
+    let delivery = Delivery::start(&w, &[edition(json!({"size": 1, "tags": []}))]);
+    publish(&w, &[edition(json!({"size": 1}))]);
+    w.widget(&w.east, "a").wait_field("/spec", json!({"size": 1}));
+    delivery.assert_converged();
 }
 
 #[test]

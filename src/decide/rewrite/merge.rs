@@ -1,7 +1,9 @@
 //! What an apply would make of a copy, with a note on each part that its source does not have.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+};
 
 use serde_json::Value;
 
@@ -135,13 +137,13 @@ impl Merger<'_> {
 
     fn fate(&mut self, live: &Value, owners: Owners<'_>) -> Fate {
         let parts: Vec<_> = match live {
-            _ if owners.is_atomic() => Vec::new(),
             // If it is a default, it comes back.
             Value::Array(items)
-                if items.is_empty() && owners.all().next().is_none() && may_be_custom(&self.kind.group) =>
+                if items.is_empty() && owners.is_unclaimed() && may_be_custom(&self.kind.group) =>
             {
                 vec![Fate::Dropped]
             }
+            _ if owners.is_atomic() => Vec::new(),
             Value::Object(map) => map
                 .iter()
                 .map(|(name, value)| self.at(name, |it| it.fate(value, owners.field(name))))
