@@ -5,7 +5,7 @@ use bindery_api::{
         self, ClaimsClash, Connected, Healthy, Ready, Reconciling, SchemaSynced, Stalled, Strays, Synced,
     },
     Reason,
-    status::Clash,
+    status::{Clash, InventoryEntry},
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
@@ -14,6 +14,7 @@ use crate::{
     decide::{Health, Key},
     link::{Counts, Report, Role},
     object::{Place, Problem, condition, problem},
+    source::ResolvedSpec,
 };
 
 const UNBINDING: &str = "its copies are being released or deleted";
@@ -49,8 +50,8 @@ pub struct Circumstances<'a> {
     pub wait: bool,
     pub suspended: bool,
     pub deleting: bool,
-    /// Its `namespaceSelector` matches nothing, which may be a typo.
-    pub selects_nothing: bool,
+    /// The parts of the spec that match nothing, and may be typos.
+    pub idle: Vec<String>,
     /// Why the Binding could not be configured or torn down.
     pub fault: Option<&'a Problem>,
     pub clashes: &'a [Clash],
@@ -83,9 +84,9 @@ pub fn findings(reports: &Reports, circumstances: &Circumstances<'_>) -> Vec<(Co
     } else if circumstances.suspended {
         Finding::unknown(problem!(Suspended, "suspended; nothing is synced until spec.suspend is unset"))
     } else {
-        let hint =
-            if circumstances.selects_nothing { "; namespaceSelector matches no namespace" } else { "" };
-        worst.cloned().unwrap_or_else(|| Finding::yes(all_well(reports) + hint))
+        worst.cloned().unwrap_or_else(|| {
+            Finding::yes([&[all_well(reports)][..], &circumstances.idle].concat().join("; "))
+        })
     };
     if ready.holds != Some(true) && ready.why.reason != Reason::Suspended {
         let why = circumstances.overdue.clone().unwrap_or_else(|| ready.why.clone());
@@ -254,6 +255,24 @@ fn all_well(reports: &Reports) -> String {
     let plural = |count: i64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let (objects, providers) = (counts(reports).total, count(reports.links.iter()));
     format!("{} in sync with {}", plural(objects, "object"), plural(providers, "provider"))
+}
+
+pub fn idle_parts(
+    ResolvedSpec { spec, covered, .. }: &ResolvedSpec,
+    inventory: &[InventoryEntry],
+) -> Vec<String> {
+    let checked = spec.health_checks.iter().map(|check| ("healthChecks", &check.resource));
+    let named = checked.chain(spec.ignore_fields.iter().map(|rule| ("ignoreFields", &rule.resource)));
+    let unknown = named.filter(|(_, name)| inventory.iter().all(|entry| entry.resource() != **name));
+    let unknown = unknown.map(|(field, name)| {
+        format!("{field} names {name}, which is not the <plural>.<group> of any object")
+    });
+    let unselected = spec.namespace_selector.is_some() && covered.is_empty();
+    unselected
+        .then(|| "namespaceSelector matches no namespace".into())
+        .into_iter()
+        .chain(unknown.take(3))
+        .collect()
 }
 
 fn unbinding(reports: &Reports, worst: Option<&Finding>) -> Problem {

@@ -178,10 +178,20 @@ impl Error {
             let mut fields = self.faults();
             fields.retain(|field| !field.is_empty());
             let place = if fields.is_empty() { String::new() } else { format!(" at {}", fields.join(", ")) };
+            let hint = match () {
+                () if self.says(&["immutable", "updates to"]) => ", which is immutable",
+                () if self.says(&["not declared in schema", "unknown field"]) => ", for an unknown field",
+                () => "",
+            };
             let code = status.code;
-            format!("HTTP {code}{place}; the server's words are withheld, as they may quote a secret")
+            format!("HTTP {code}{place}{hint}; the server's words are withheld, as they may quote a secret")
         } else if status.message.is_empty() {
             format!("HTTP {}", status.code)
+        } else if let Some((tail, _)) =
+            status.message.char_indices().nth_back(200).filter(|(tail, _)| *tail > 290)
+        {
+            // A server may quote a whole pod template before it says what is wrong with that.
+            format!("{} {}", tidy(&status.message, 290), &status.message[tail..])
         } else {
             status.message.clone()
         };

@@ -59,6 +59,9 @@ impl Expression {
                 Some(error) => format!("at line {}, column {}: {}", error.pos.0, error.pos.1, error.msg),
                 None => "it is not CEL".to_owned(),
             })?;
+            if program.references().has_variable("self") {
+                return Err("there is no self; start with a top-level field, such as status".to_owned());
+            }
             Bounds::default().growth(program.expression(), DEEPEST)?;
             Ok(Self { text: text.to_owned(), program })
         };
@@ -235,6 +238,7 @@ mod tests {
             ("status[spec.password] == 1", "Missing(None)"),
             ("status.conditions[3].type == 'x'", "Missing(None)"),
             ("spec.size", "no boolean"),
+            ("self.spec.size == 2", "no self"),
             ("spec.password > 1", "check the types"),
             ("isReady(status)", "function"),
             ("spec.many.all(a, spec.many.all(b, a + b >= 0))", "TooSlow"),

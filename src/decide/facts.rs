@@ -7,7 +7,12 @@ use bindery_api::{
     markers::{self, CopyMarker},
 };
 
-use super::{health::Health, managers::Manager, stale::stale_defaults, status::StatusDigest};
+use super::{
+    health::Health,
+    managers::Manager,
+    stale::{stale_defaults, stays_headless},
+    status::StatusDigest,
+};
 use crate::object::{Kind, Meta, Object, Problem, Version, tidy};
 
 /// What is known of the place where a copy belongs.
@@ -53,6 +58,7 @@ pub struct FieldFacts {
     pub shared: bool,
     /// Defaults that no longer fit the fields which they were derived from.
     pub stale: bool,
+    pub stays_headless: bool,
 }
 
 impl FieldFacts {
@@ -63,6 +69,7 @@ impl FieldFacts {
             deployed: meta.managed_fields.is_empty() || managers.clone().any(Manager::deploys),
             shared: managers.any(Manager::yields),
             stale: !stale_defaults(kind, copy).is_empty(),
+            stays_headless: stays_headless(kind, copy),
         }
     }
 }

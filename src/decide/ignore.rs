@@ -14,7 +14,12 @@ pub fn paths(rules: &[IgnoreFields], resource: &str, place: &Place) -> Vec<Strin
     let applies = |rule: &&IgnoreFields| {
         rule.resource == resource && fits(&rule.name, &place.name) && fits(&rule.namespace, &place.namespace)
     };
-    rules.iter().filter(applies).flat_map(|rule| rule.paths.clone()).collect()
+    // A Secret's `stringData` is sent, and stored, as `data`.
+    let stored = |path: &String| match path.strip_prefix("/stringData") {
+        Some(rest) if resource == "secrets" => format!("/data{rest}"),
+        _ => path.clone(),
+    };
+    rules.iter().filter(applies).flat_map(|rule| &rule.paths).map(stored).collect()
 }
 
 /// The object with what `live` has at these paths; or, without `live`, with nothing there.
@@ -85,6 +90,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn string_data_means_data() {
+        let rule = IgnoreFields {
+            resource: "secrets".into(),
+            paths: vec!["/stringData/key".into()],
+            ..IgnoreFields::default()
+        };
+        assert_eq!(paths(&[rule], "secrets", &Place::default()), ["/data/key"]);
+    }
 
     #[test]
     fn an_ignored_path_takes_its_live_value_or_is_left_out() {

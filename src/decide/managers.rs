@@ -67,9 +67,12 @@ impl Entries {
     pub fn of(object: &Meta) -> Self {
         let mut all = Self::default();
         for entry in object.managed_fields.iter().filter(|entry| entry.subresource != "status") {
-            all.0[Manager::of(entry, object) as usize]
-                .get_or_insert_default()
-                .add(Fields::parse(entry.fields()));
+            let mut fields = Fields::parse(entry.fields());
+            // The server stores a Secret's `stringData` as `data`, and records only the first.
+            if let Some(keys) = fields.0.get("f:stringData").cloned() {
+                fields.0.entry("f:data".into()).or_default().add(keys);
+            }
+            all.0[Manager::of(entry, object) as usize].get_or_insert_default().add(fields);
         }
         all
     }

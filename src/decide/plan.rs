@@ -178,6 +178,18 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
         (None, _) if (drifted || facts.others.stale && !situation.accepted) && is_due(Purpose::Finish) => {
             return Action::Rewrite(Purpose::Finish).into();
         }
+        (None, _)
+            if facts.others.stays_headless
+                && wanted
+                    .object
+                    .get("spec")
+                    .is_none_or(|spec| spec["clusterIPs"].is_null() && spec["clusterIP"] != "None") =>
+        {
+            refusal = Some(problem!(
+                Rejected,
+                "it stays headless, since clusterIP is immutable; set clusterIP: None again, or delete the copy"
+            ));
+        }
         // Never for a denial: the field that a policy minds may be a lock which somebody has set on purpose.
         (Some(_), Refusal::Invalid | Refusal::Unconvertible) if is_due(Purpose::Unblock) => {
             return Action::Rewrite(Purpose::Unblock).into();

@@ -78,12 +78,12 @@ impl Rewrite {
         self.extras
             .iter()
             .enumerate()
-            .filter(|(_, extra)| extra.fate == Fate::Leftover)
+            .filter(|(_, extra)| matches!(extra.fate, Fate::Leftover | Fate::Restored))
             .map(|(index, _)| index)
             .collect()
     }
 
-    /// What to try in place of `choice`, if the server faults this field: with leftovers put back, and with more
+    /// What to try in place of `choice`, if the server faults this field: with restored ones put back, and with more
     /// left out. In each series, the changes grow, so the last shows whether any of them can help.
     pub fn alternatives(&self, choice: &Choice, field: &str) -> [Vec<Choice>; 2] {
         let fault: Vec<_> =
@@ -104,7 +104,7 @@ impl Rewrite {
             let mut suspects: Vec<_> = self.extras.iter().enumerate().collect();
             suspects.retain(|(index, extra)| {
                 choice.contains(index) == left_out
-                    && (!left_out || extra.fate == Fate::Leftover)
+                    && (!left_out || extra.fate == Fate::Restored)
                     && nearness(extra) >= furthest
             });
             suspects.sort_by_key(|(_, extra)| (Reverse(nearness(extra)), extra.fate == Fate::Default));

@@ -54,3 +54,11 @@ fn pull_policy(image: &str) -> &'static str {
     let tag = name.rsplit('/').next().and_then(|last| last.split_once(':')).map(|(_, tag)| tag);
     if tag.map_or(!has_digest, |tag| tag == "latest") { "Always" } else { "IfNotPresent" }
 }
+
+/// Whether it is a Service that is headless although nobody asks for that. The server ignores the removal of
+/// `clusterIP`, where it refuses a change to any other immutable field.
+pub fn stays_headless(kind: &Kind, copy: &Object) -> bool {
+    kind.is("", "Service")
+        && copy.body.get("spec").is_some_and(|spec| spec["clusterIP"] == "None")
+        && Entries::of(&copy.metadata).root().field("spec").field("clusterIP").is_unclaimed()
+}

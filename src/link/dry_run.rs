@@ -82,7 +82,15 @@ impl Writer for DryRun {
                 write.effect == Some(Effect::Release) && self.0.lock().pretended.contains_key(&id);
             return Ok(if already_deleted { Written::Done(None) } else { Written::Outdated });
         }
-        let planned = describe(&write, before.as_deref());
+        let mut planned = describe(&write, before.as_deref());
+        if let (Request::Rewrite { patch, .. }, Some(planned)) = (request, &mut planned) {
+            // The server puts its defaults back.
+            let stored = session
+                .rewrite(kind, place, patch, true)
+                .await
+                .map_err(|error| error.confidential(confidential))?;
+            planned.after = Some(whole(stored.to_map()));
+        }
         let confirmed = |(_, uid): &(Cause, String)| self.0.lock().confirmed.contains(uid);
         if let Some(planned) = planned.clone().filter(|it| it.removal.as_ref().is_some_and(confirmed)) {
             let written = Live.write(write).await?;
@@ -167,13 +175,7 @@ fn describe(write: &Write<'_>, live: Option<&Object>) -> Option<PlannedWrite> {
         (Request::Apply(Value::Object(sent)), _) => {
             (live.map(|live| our_part(live, sent)), Some(bare(sent.clone())))
         }
-        (Request::Rewrite { object: Value::Object(sent), .. }, _) => {
-            let whole = |mut object: Body| {
-                object.remove("status");
-                bare(object)
-            };
-            (live.map(|live| whole(live.to_map())), Some(whole(sent.clone())))
-        }
+        (Request::Rewrite { .. }, _) => (live.map(|live| whole(live.to_map())), None),
         (_, Effect::Delete) => (live.map(|live| our_part(live, &Map::new())), None),
         // Only bindery's marks change.
         _ => (None, None),
@@ -197,6 +199,11 @@ fn our_part(copy: &Object, wanted: &Body) -> Body {
         part.extend(copy.body.get(field).map(|value| (field.to_owned(), value.clone())));
     }
     bare(part)
+}
+
+fn whole(mut object: Body) -> Body {
+    object.remove("status");
+    bare(object)
 }
 
 /// Without the metadata that is the same on both sides, or is ours.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Delivery, ENV, SERVICE};
 use crate::{
-    harness::{DEPLOYMENT, Verb, World, merged, retry, with},
+    harness::{DEPLOYMENT, Verb, World, assert_mentions, merged, retry, with},
     manifests::{copy_of, deployment, manifest, publish},
 };
 
@@ -81,7 +81,7 @@ fn bound_and_claimed_copies_are_taken_over_too() {
     let (widget, secret) = (w.widget(&w.east, "db"), w.secret(&w.east, "key"));
     widget.deploy_as("kubectl", json!({"spec": {"size": 1, "color": "red"}}));
     widget.report_ready(true);
-    secret.deploy_as("helm", json!({"stringData": {"kept": "old", "leftover": "old"}}));
+    secret.deploy_as("kubectl", json!({"stringData": {"kept": "old", "leftover": "old"}}));
     let uids = [widget.uid(), secret.uid()];
 
     w.secret(&w.consumer, "key").apply_data(json!({"kept": "new"}));
@@ -159,4 +159,30 @@ fn what_controllers_have_set_is_never_taken_over_even_from_a_restore() {
         assert_eq!(copy.field("/metadata/labels/edition"), "2");
         assert_eq!((copy.field("/metadata/uid"), copy.field(pointer)), (uid, value), "{copy}");
     }
+}
+
+#[test]
+fn an_immutable_field_that_the_source_lacks_is_reported_unless_a_restore_has_brought_it() {
+    let w = World::new();
+    let secret = |data| manifest("v1/Secret", "locked", json!({"immutable": true, "stringData": data}));
+    let storage = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = manifest("v1/PersistentVolumeClaim", "restored", json!({"spec": storage}));
+    let (locked, restored) = (w.secret(&w.east, "locked"), copy_of(&w, &w.east, &claim));
+    let version =
+        locked.deploy_as("kubectl", secret(json!({"a": "1", "old": "1"})))["metadata"]["resourceVersion"]
+            .clone();
+    restored.deploy_as("velero-server", with(claim.clone(), "/spec/storageClassName", json!("default")));
+    let headless = with(service("headless", 80), "/spec/clusterIP", json!("None"));
+    let Delivery { binding, .. } = Delivery::start(&w, &[claim.clone(), headless.clone()]);
+    assert_eq!(restored.field("/spec/storageClassName"), "default");
+
+    publish(&w, &[claim.clone(), service("headless", 80), secret(json!({"a": "1"}))]);
+    for (name, words) in [("locked", ["immutable", "another tool"]), ("headless", ["immutable", "headless"])]
+    {
+        assert_mentions(binding.wait_problem(name, "Rejected")["message"].as_str().unwrap(), &words);
+    }
+    assert_eq!(locked.version(), version);
+
+    publish(&w, &[claim, headless, secret(json!({"a": "1", "old": "1"}))]);
+    binding.wait_synced(3);
 }

@@ -72,9 +72,10 @@ fn a_field_that_keeps_being_changed_is_contested_until_it_is_ignored() {
     }
     binding.wait_message("Ready", "Contested", &["web", "/spec/replicas", "kubectl", "ignoreFields"]);
 
-    let ignored = json!([{"resource": "deployments.apps", "name": "web", "paths": ["/spec/replicas"]}]);
+    let ignored = ["deployments.apps", "deployment"]
+        .map(|resource| json!({"resource": resource, "name": "web", "paths": ["/spec/replicas"]}));
     binding.patch(json!({"spec": {"ignoreFields": ignored}}));
-    binding.wait_ready();
+    binding.wait_message("Ready", "Succeeded", &["ignoreFields names deployment,"]);
     scale();
     publish(&w, &[with(deployment("web", 3), IMAGE, json!("app:2")), deployment("other", 3)]);
     copy.wait_field(IMAGE, "app:2");

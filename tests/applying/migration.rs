@@ -65,6 +65,13 @@ fn migrate(tool: &str, install: &str) -> World {
         (2, 2),
         "{diff:?}"
     );
+    let changed = |line: &&str| line.starts_with(['+', '-']);
+    let (_, others): (Vec<_>, Vec<_>) = diff.stdout.lines().filter(changed).partition(|line| {
+        ["metadata:", "labels:", "annotations:", "last-applied", "helm", "managed-by"]
+            .iter()
+            .any(|mark| line.contains(mark))
+    });
+    assert!(others.is_empty(), "{}", diff.stdout);
     follow(&w, "3.").ok();
     assert_eq!(state(), before);
     for copy in &copies {

@@ -69,7 +69,7 @@ fn a_release_that_fails_is_not_retried_as_a_delete_when_a_resource_and_its_claim
         Action::status(500).when(request.method == "PATCH" && request.path.ends_with("/secrets/password"))
     });
     site.binding.patch(json!({"spec": {"resources": null, "permissionClaims": null}}));
-    site.binding.wait_problem("password", "Unreachable");
+    site.binding.wait_problem("password", "Rejected");
     site.binding.sweep();
     site.wait_fates([Released, Owned, Released, Owned]);
 

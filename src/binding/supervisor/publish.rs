@@ -124,8 +124,11 @@ impl Supervisor {
         let circumstances = Circumstances {
             overdue,
             invalid_check: self.setup.as_ref().and_then(|setup| setup.links.config().health.problem()),
-            selects_nothing: self.binding.spec.namespace_selector.is_some()
-                && self.setup.as_ref().is_some_and(|setup| setup.resolved.covered.is_empty()),
+            idle: self
+                .setup
+                .as_ref()
+                .map(|setup| conditions::idle_parts(&setup.resolved, &status.inventory))
+                .unwrap_or_default(),
             wait: self.binding.spec.wait,
             suspended,
             deleting: self.binding.is_deleting(),

@@ -35,8 +35,10 @@ pub struct Extra {
 pub enum Fate {
     /// We applied it earlier. It goes.
     Dropped,
-    /// An earlier deployer set it. It goes if it can.
+    /// An earlier deployer set it. It goes.
     Leftover,
+    /// It came from a backup, and may once have been the server's doing. It goes if it can.
+    Restored,
     /// Nobody owns it. It stays if it can.
     Default,
     /// Somebody has added it. It stays if it can.
@@ -129,7 +131,7 @@ impl Merger<'_> {
     }
 
     fn settle(&mut self, fate: Fate, live: &Value) -> Option<Value> {
-        if matches!(fate, Fate::Leftover | Fate::Default | Fate::Added) {
+        if matches!(fate, Fate::Leftover | Fate::Restored | Fate::Default | Fate::Added) {
             self.extras.push(Extra { path: self.path.clone(), fate });
         }
         (fate != Fate::Dropped).then(|| live.clone())
@@ -154,10 +156,11 @@ impl Merger<'_> {
             _ => Vec::new(),
         };
         let has = |fates: &[Fate]| parts.iter().any(|part| fates.contains(part));
-        match (has(&[Fate::Added, Fate::Kept]), has(&[Fate::Dropped, Fate::Leftover])) {
+        match (has(&[Fate::Added, Fate::Kept]), has(&[Fate::Dropped, Fate::Leftover, Fate::Restored])) {
             (true, false) if !has(&[Fate::Kept, Fate::Mixed]) => Fate::Added,
             (true, _) => Fate::Mixed,
             _ if has(&[Fate::Mixed]) => Fate::Mixed,
+            _ if has(&[Fate::Restored]) => Fate::Restored,
             _ if has(&[Fate::Leftover]) => Fate::Leftover,
             (_, true) => Fate::Dropped,
             _ => self.of_whole(owners),
@@ -184,7 +187,9 @@ impl Merger<'_> {
             Fate::Kept
         } else if owners.has(&[Operator, Unknown, Person]) {
             Fate::Added
-        } else if owners.has(&[Deployer, Restore]) || self.untracked {
+        } else if owners.has(&[Restore]) || self.untracked {
+            if self.adopting { Fate::Restored } else { Fate::Added }
+        } else if owners.has(&[Deployer]) {
             if self.adopting { Fate::Leftover } else { Fate::Added }
         } else {
             Fate::Default

@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 
 use super::Reconcile;
 use crate::{
-    cluster::{Reply, Session},
+    cluster::{Error, Reply, Session},
     decide::{
         End, Refusal,
         rewrite::{Choice, Purpose, Rewrite},
@@ -27,13 +27,30 @@ impl Reconcile<'_> {
         }
         match self.try_rewrite(purpose).await {
             Ok(None) => self.tried.push(purpose),
-            Err(error) if !error.problem().may_pass() => self.tried.push(purpose),
+            Err(error) if !error.problem().may_pass() => {
+                self.tried.push(purpose);
+                if matches!(purpose, Purpose::TakeOver | Purpose::Drop) && self.would_apply().await {
+                    let advice = "that is for a field which another tool has set and the source lacks; add it to the source, or delete the copy";
+                    (self.refusal, self.refused_as) =
+                        (Some(error.problem().advising(advice)), Refusal::Other);
+                }
+            }
             reply => {
                 let landed = self.see_reply(reply.map(|written| written.unwrap_or(Written::Outdated))).await;
                 self.tried.extend(landed.then_some(purpose));
             }
         }
         Ok(())
+    }
+
+    /// If it would not, the apply has a better word on what is wrong.
+    async fn would_apply(&self) -> bool {
+        let Some(object) = self.wanted().map(|wanted| self.stamp(wanted, Some(&self.observed()))) else {
+            return false;
+        };
+        let session = self.pass.session(&self.key, End::Copy);
+        let reply = session.dry_run_apply(&self.kind_to_write(), &self.place_of(End::Copy), &object).await;
+        !reply.is_err_and(|error| !error.problem().may_pass())
     }
 
     async fn try_rewrite(&mut self, purpose: Purpose) -> Reply<Option<Written>> {
@@ -62,8 +79,8 @@ impl Reconcile<'_> {
         }
 
         let search = Search { session, kind: &kind, place: &place, rewrite: &rewrite };
-        let found = search.run().await.map_err(|error| error.confidential(wanted.confidential))?;
-        let Some(object) = found.map(|choice| rewrite.object(&choice)) else { return Ok(None) };
+        let object =
+            rewrite.object(&search.run().await.map_err(|error| error.confidential(wanted.confidential))?);
         let Some(patch) = rewrite.patch(&object) else { return Ok(None) };
         self.write(End::Copy, Request::Rewrite { patch: &patch, object: &object }, Some(Effect::Update))
             .await
@@ -79,33 +96,33 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The choice nearest to the first one that the server takes.
-    async fn run(&self) -> Reply<Option<Choice>> {
+    /// The choice nearest to the first one that the server takes; or what it says to the last.
+    async fn run(&self) -> Reply<Choice> {
         let mut choice = self.rewrite.leftovers();
-        let mut faults = self.faults(&choice).await?;
-        for _ in 0..MOST_ROUNDS {
-            if faults.is_empty() {
-                break;
-            }
-            let Some(better) = self.improve(&choice, &faults).await? else { break };
-            (choice, faults) = better;
+        let (mut refusal, mut rounds) = (self.refusal(&choice).await?, 0..MOST_ROUNDS);
+        while let Some(error) = refusal {
+            let better =
+                if rounds.next().is_some() { self.improve(&choice, &error.faults()).await? } else { None };
+            (choice, refusal) = better.ok_or(error)?;
         }
-        Ok(faults.is_empty().then_some(choice))
+        Ok(choice)
     }
 
-    async fn improve(&self, choice: &Choice, faults: &[String]) -> Reply<Option<(Choice, Vec<String>)>> {
+    async fn improve(&self, choice: &Choice, faults: &[String]) -> Reply<Option<(Choice, Option<Error>)>> {
         // Leaving an item out changes the indexes of those behind it.
         let plain = |field: &String| field.replace(|c: char| c.is_ascii_digit(), "");
         let like_first =
             |found: &[String]| found.iter().filter(|field| plain(field) == plain(&faults[0])).count();
         for series in self.rewrite.alternatives(choice, &faults[0]) {
             let Some(widest) = series.last() else { continue };
-            if like_first(&self.faults(widest).await?) >= like_first(faults) {
+            if like_first(&self.refusal(widest).await?.as_ref().map(Error::faults).unwrap_or_default())
+                >= like_first(faults)
+            {
                 continue;
             }
             for other in series {
-                let left = self.faults(&other).await?;
-                if left.len() < faults.len() {
+                let left = self.refusal(&other).await?;
+                if left.as_ref().is_none_or(|left| left.faults().len() < faults.len()) {
                     return Ok(Some((other, left)));
                 }
             }
@@ -113,16 +130,16 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// The fields that the server's own validation faults. Any other refusal is an error.
-    async fn faults(&self, choice: &Choice) -> Reply<Vec<String>> {
-        let Some(patch) = self.rewrite.patch(&self.rewrite.object(choice)) else { return Ok(Vec::new()) };
+    /// What the server's own validation says against a choice, if it names fields. Any other refusal is an error.
+    async fn refusal(&self, choice: &Choice) -> Reply<Option<Error>> {
+        let Some(patch) = self.rewrite.patch(&self.rewrite.object(choice)) else { return Ok(None) };
         match self.session.rewrite(self.kind, self.place, &patch, true).await {
             Err(error) if error.refusal() == Refusal::Invalid && !error.faults().is_empty() => {
-                Ok(error.faults())
+                Ok(Some(error))
             }
             // The real write finds that out too.
-            Err(error) if error.is_conflict() => Ok(Vec::new()),
-            reply => reply.map(|_| Vec::new()),
+            Err(error) if error.is_conflict() => Ok(None),
+            reply => reply.map(|_| None),
         }
     }
 }

@@ -25,6 +25,8 @@ pub(super) struct Sweeps {
     /// With its number.
     running: Option<(u64, Owed)>,
     began: Option<Instant>,
+    /// The last one was not cancelled.
+    has_ended: bool,
     /// When the interval is over.
     periodic_at: Option<Instant>,
     pub problems: Vec<TypeProblem>,
@@ -113,7 +115,9 @@ impl Sweeps {
         }
         let asked = (!self.asked.extent.is_empty()).then_some(now);
         let due = [asked, self.retry_at, self.periodic_at].into_iter().flatten().min()?;
-        Some(self.began.map_or(due, |began| due.max(began + SHORTEST_GAP)))
+        // An edit to the manifests is waited for. If edits come faster than sweeps end, they are gathered too.
+        let is_edit = self.has_ended && self.asked.unsettles && !self.asked.extent.flows.is_empty();
+        Some(self.began.filter(|_| !is_edit).map_or(due, |began| due.max(began + SHORTEST_GAP)))
     }
 
     pub fn start(&mut self, number: u64, now: Instant) -> Extent {
@@ -126,12 +130,14 @@ impl Sweeps {
             self.retry_at = None;
         }
         let extent = owed.extent.clone();
+        self.has_ended = false;
         (self.running, self.began, self.orphans_noted) = (Some((number, owed)), Some(now), false);
         extent
     }
 
     pub fn end(&mut self, swept: Option<Swept>, interval: Option<Duration>, now: Instant) {
         let Some((_, Owed { extent, unsettles, .. })) = self.running.take() else { return };
+        self.has_ended = swept.is_some();
         let interval = interval.unwrap_or_default().mul_f64(0.9 + fastrand::f64() / 10.0);
         let took = now - self.began.unwrap_or(now);
         let longest_pause = match &swept {
