@@ -1,20 +1,19 @@
-# From the root of the checkout:
+# The same image as hack/image builds, for a machine that has Docker. From the root of the checkout:
 #
 #   docker build -f hack/Dockerfile -t registry.example.com/bindery:0.2.0 .
 #
-# No image is published, and this file has not been built yet.
-FROM docker.io/library/rust:1.95-bookworm AS build
+# Docker has never built this file. A test holds its settings equal to those of hack/image.
+FROM docker.io/library/rust:1.95 AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
-    cargo build --release --locked --bin bindery && cp target/release/bindery /bindery
+    hack/image --files /image
 
-# It has glibc and no shell. Its CA roots serve Google's APIs and kubeconfigs that name no CA.
-FROM gcr.io/distroless/cc-debian12:nonroot
-COPY --from=build /bindery /usr/local/bin/bindery
-# By number, or the kubelet cannot verify runAsNonRoot.
+FROM scratch
+COPY --from=build /image /
 USER 65532:65532
+ENV PATH=/usr/local/bin
 EXPOSE 8080
 ENTRYPOINT ["/usr/local/bin/bindery"]
 CMD ["controller", "--listen=0.0.0.0:8080"]

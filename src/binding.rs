@@ -15,6 +15,7 @@ mod inspect;
 mod inventory;
 #[cfg(test)]
 mod model;
+mod overlap;
 mod providers;
 mod registry;
 mod resolve;

@@ -80,6 +80,9 @@ enum Command {
     Consumers(consumers::Args),
     /// Remove the controller, its CRDs and every finalizer; delete no copy
     Uninstall(uninstall::Args),
+    /// Remove every finalizer of a controller that Helm has uninstalled
+    #[command(hide = true)]
+    AfterHelmUninstall(progress::Patience),
     /// Print a completion script for a shell
     Completion(completion::Args),
     /// Run the controller
@@ -123,6 +126,7 @@ async fn dispatch(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Unbind(args) => Box::pin(unbind::run(args, target)).await,
         Command::Consumers(args) => Box::pin(consumers::run(args, target)).await,
         Command::Uninstall(args) => Box::pin(uninstall::run(args, target)).await,
+        Command::AfterHelmUninstall(patience) => Box::pin(uninstall::after_helm(patience, target)).await,
         Command::Completion(args) => completion::run(&args),
         Command::Controller(args) => Box::pin(controller::run(*args, target)).await,
     }?;
@@ -163,7 +167,7 @@ mod tests {
     fn the_manual_has_every_command_and_flag() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/cli.md");
         let manual = std::fs::read_to_string(path).unwrap();
-        for command in Cli::command().get_subcommands() {
+        for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
             let name = command.get_name();
             assert!(manual.contains(&format!("[`{name}`](#")), "{name} is missing");
             // The controller's flags belong to the page about operations.

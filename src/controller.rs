@@ -24,7 +24,7 @@ pub const DEFAULT_NAMESPACE: &str = "bindery-system";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
-    /// Where to serve /healthz, /readyz and /metrics
+    /// Where to serve /healthz, /readyz and /metrics. 0.0.0.0 and [::] mean both IP families
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
     /// How long one poll of a provider lasts
@@ -132,6 +132,7 @@ async fn lead(home: &Session, namespace: &str, options: &Options, own_id: String
     let context = Arc::new(Context {
         home: home.clone(),
         namespace: namespace.to_owned(),
+        shard: shard.clone(),
         consumer: options.consumer_id.clone().unwrap_or_else(|| own_id.clone()),
         own_id,
         allowances: Allowances {
@@ -155,7 +156,7 @@ async fn lead(home: &Session, namespace: &str, options: &Options, own_id: String
         allowances: context.allowances.clone(),
     };
     tokio::select! {
-        () = binding::run(&context, &triggers, &shard) => {}
+        () = binding::run(&context, &triggers) => {}
         () = fleet::run(home.clone(), triggers.clone(), fleets) => {}
         () = triggers.restored.notified() => {}
     }

@@ -103,7 +103,7 @@ fn assert_unusable_ones_are_explained(w: &World) {
 }
 
 #[track_caller]
-fn openssl(arguments: &str, paths: &[(&str, &str)], input: &str) -> String {
+pub fn openssl(arguments: &str, paths: &[(&str, &str)], input: &str) -> String {
     let mut openssl = command("openssl");
     openssl.args(arguments.split(' '));
     for (flag, path) in paths {
@@ -124,7 +124,8 @@ fn certified(w: &World, key: &str, expiry: &str) -> String {
          [client]\nextendedKeyUsage = clientAuth\n",
         w.path("ca")
     );
-    let request = openssl("req -new -subj /O=system:masters/CN=client", &[("-key", &w.file("key", key))], "");
+    let plain = w.file("key", key.replace("ED25519 ", ""));
+    let request = openssl("req -new -subj /O=system:masters/CN=client", &[("-key", &plain)], "");
     let certificate = openssl(
         &format!("ca -batch -notext -startdate 200101000000Z -enddate {expiry}000000Z"),
         &[
@@ -154,6 +155,10 @@ fn client_certificates_connect_with_rsa_and_ec_keys_and_an_expired_one_gives_its
         ("rsa-pkcs8", rsa),
         ("ec-sec1-with-parameters", openssl("ecparam -name prime256v1 -genkey", &[], "")),
         ("ec-pkcs8", ec),
+        (
+            "labelled-ed25519",
+            openssl("genpkey -algorithm ed25519", &[], "").replace("PRIVATE", "ED25519 PRIVATE"),
+        ),
     ];
 
     for binding in keys.map(|(name, key)| bind_kubeconfig(&w, name, certified(&w, &key, "491231"))) {

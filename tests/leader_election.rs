@@ -94,17 +94,36 @@ fn a_leader_that_cannot_renew_has_stopped_by_the_time_that_another_leads() {
 }
 
 #[test]
-fn a_leader_stops_as_soon_as_it_finds_its_lease_deleted() {
+fn nobody_takes_a_deleted_lease_before_its_holder_has_stopped() {
     let w = World::idle();
     let (leader, proxy) = replica(&w);
     wait_leading(&leader);
+    let (standby, looks) = replica(&w);
     let lease = the_lease(&w);
-    proxy.forget();
+    looks.wait_requests(2, |request| request.path == lease.path());
+
+    // The leader does not even get to hear of it.
+    proxy.set_rule(|request| Action::Hang.when(request.path.contains("/leases")));
+    lease.delete();
+    wait_leading(&standby);
+    assert!(leader.exit_status().is_some_and(|status| !status.success()));
 
     lease.delete();
-    let ended = eventually("the leader to end", || leader.exit_status(), Option::is_some);
-    assert!(!ended.unwrap().success());
-    // A standby takes a missing Lease at once, so a leader that tried again would work beside it.
-    let misses = proxy.matching(|request| request.path == lease.path() && request.status == Some(404));
-    assert!(misses.len() <= 1, "{misses:#?}");
+    eventually("the new leader to end", || standby.exit_status(), Option::is_some);
+}
+
+#[test]
+fn losing_the_race_for_the_lease_is_no_warning() {
+    let w = World::idle();
+    let proxy = w.proxy(&w.consumer);
+    proxy
+        .set_rule(|request| Action::status(409).when(request.is_write() && request.path.contains("/leases")));
+    let kubeconfig = w.file("kubeconfig", proxy.kubeconfig());
+    let loser = w.start(&["--kubeconfig", &kubeconfig, "--leader-elect", "--namespace", &w.ns]);
+    proxy.wait_requests(2, |request| request.status == Some(409));
+    assert!(!loser.log().contains("WARN"), "{}", loser.log());
+
+    proxy.set_rule(|request| Action::status(500).when(request.path.contains("/leases")));
+    let log = eventually("a warning", || loser.log(), |log| log.contains("cannot take the Lease"));
+    assert!(log.contains("told to fail") && !log.contains("Status {"), "{log}");
 }

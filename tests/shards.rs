@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Object, Process, World, condition, eventually};
+use crate::harness::{Object, Process, World, condition, create, eventually, settle};
 
 fn start_shard(w: &World, requirement: &str) -> Process {
     let selector = format!("test={},{requirement}", w.id);
@@ -92,4 +92,30 @@ fn claims_clash_across_shards() {
     second.wait_gone();
     first.wait_no_condition("ClaimsClash");
     assert_eq!(imported.version(), version);
+}
+
+#[test]
+fn of_two_overlapping_shards_one_serves_and_says_so_and_the_other_takes_over_if_that_goes() {
+    let w = World::idle();
+    let wide = w.start_behind_proxy(&[]);
+    let (junior, selector) = (w.controller(), format!("test={},shard=a", w.id));
+    let binding = w.bind_widgets(json!({}));
+    let narrow = w.start_behind_proxy(&["--shard-selector", &selector]);
+    let senior = w.controller();
+
+    binding.label("shard", "a");
+    binding.wait_message("ShardOverlap", "ShardOverlap", &[&selector]);
+    binding.wait_event("ShardOverlap");
+    wait_serving(&junior, &[]);
+    wait_serving(&senior, &["main"]);
+    create(&w, "a");
+    binding.wait_synced(1);
+    settle(&[&wide, &narrow]);
+
+    senior.kill();
+    // It asks once a minute, and at once when it starts.
+    junior.restart();
+    create(&w, "b");
+    binding.wait_synced(2);
+    binding.wait_no_condition("ShardOverlap");
 }

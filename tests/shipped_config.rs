@@ -19,8 +19,10 @@ fn helm_template(values: &Value) -> Output {
 #[test]
 fn the_chart_renders_what_config_default_does_and_refuses_an_unknown_value() {
     let by_name = |yaml: &str| -> BTreeMap<String, Value> {
-        // Helm's own --create-namespace makes that.
-        let wanted = documents(yaml).into_iter().filter(|object| object["kind"] != "Namespace");
+        // Helm's own --create-namespace makes that, and a hook is no part of the install.
+        let wanted = documents(yaml).into_iter().filter(|object| {
+            object["kind"] != "Namespace" && object["metadata"]["annotations"]["helm.sh/hook"].is_null()
+        });
         wanted.map(|object| (format!("{} {}", object["kind"], object["metadata"]["name"]), object)).collect()
     };
     let chart = by_name(&helm_template(&json!({})).ok());

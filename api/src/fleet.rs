@@ -151,6 +151,7 @@ pub struct ClusterApi {}
 /// What the controller last saw. It stays small however many members there are.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = { "observedGeneration": -1 }))]
 pub struct FleetSyncStatus {
     /// The generation of the spec that this status is about.
     #[serde(default = "unobserved")]

@@ -49,6 +49,9 @@ pub const REPLACES: &str = "bindery.dev/replaces";
 /// Annotation that users change on a Binding or FleetSync, to start a sweep.
 pub const REQUESTED_AT: &str = "bindery.dev/requested-at";
 
+/// Annotation on a Binding: `<time> <selector>` of a shard that selects it too, and leaves it to another.
+pub const OTHER_SHARD: &str = "bindery.dev/other-shard";
+
 /// Finalizer on a Binding, until it has let go of everything.
 pub const UNBIND_FINALIZER: &str = "bindery.dev/unbind";
 /// Finalizer on a kubeconfig Secret that a Binding uses.

@@ -22,6 +22,8 @@ pub enum ConditionType {
     ClaimsClash,
     /// Present while copies have lost their source.
     Strays,
+    /// Present while the selectors of two shards match the Binding.
+    ShardOverlap,
 }
 
 /// Why a condition is what it is, or why an object is in trouble.
@@ -111,6 +113,8 @@ pub enum Reason {
     Contested,
     /// A CEL expression does not compile, gives no boolean, or is over its limits.
     InvalidExpression,
+    /// The selectors of two shards match the Binding.
+    ShardOverlap,
 }
 
 impl Reason {

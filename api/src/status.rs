@@ -32,6 +32,15 @@ pub struct BindingStatus {
     /// The ID of this cluster, as the markers on copies have it.
     #[serde(default, rename = "consumerID", skip_serializing_if = "Option::is_none")]
     pub consumer_id: Option<String>,
+    /// The account that the controller acts as if the spec names none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_service_account: Option<String>,
+    /// The selector of the shard that serves it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub shard: String,
+    /// The value of the annotation bindery.dev/other-shard, once the shard that serves it has seen that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_shard: Option<String>,
     /// The providers, with those that have left the spec and still hold copies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub providers: Vec<ProviderStatus>,

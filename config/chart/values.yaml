@@ -1,11 +1,11 @@
 # With these values the chart renders what config/default does, but for the Namespace. Names are fixed, since a
 # cluster has one release.
 #
-# The files in crds/ are links to config/crd, which `helm package` follows. Helm installs CRDs and never upgrades
-# them, so before `helm upgrade` run: kubectl apply --server-side -k config/crd
+# Helm installs CRDs and never upgrades them, so before `helm upgrade` run:
+#   helm show crds CHART | kubectl apply --server-side --force-conflicts -f -
 
 image:
-  # No image is published: build hack/Dockerfile, push it, and name it here.
+  # No image is published: build one with hack/image, push it, and name it here.
   repository: bindery
   # Default: the chart's appVersion.
   tag: ""

@@ -672,6 +672,10 @@ spec:
                 description: The ID of this cluster, as the markers on copies have it.
                 nullable: true
                 type: string
+              defaultServiceAccount:
+                description: The account that the controller acts as if the spec names none.
+                nullable: true
+                type: string
               formerJobs:
                 description: The Jobs with a TTL that have run on clusters which are not providers now.
                 items:
@@ -779,6 +783,10 @@ spec:
                 items:
                   type: string
                 type: array
+              otherShard:
+                description: The value of the annotation bindery.dev/other-shard, once the shard that serves it has seen that.
+                nullable: true
+                type: string
               pendingSince:
                 description: Since when something has been waiting to be pruned or unbound.
                 format: date-time
@@ -902,6 +910,9 @@ spec:
                   - name
                   type: object
                 type: array
+              shard:
+                description: The selector of the shard that serves it.
+                type: string
               summary:
                 description: The columns of kubectl get.
                 nullable: true

@@ -178,6 +178,8 @@ spec:
             - message: 'set exactly one of gcp and clusterAPI; for Cluster API, write clusterAPI: {}'
               rule: has(self.gcp) != has(self.clusterAPI)
           status:
+            default:
+              observedGeneration: -1
             description: What the controller last saw. It stays small however many members there are.
             nullable: true
             properties:

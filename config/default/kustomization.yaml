@@ -1,6 +1,6 @@
 # The install: kubectl apply -k config/default
 #
-# No image is published. Build hack/Dockerfile, push it, and name it here or in an overlay:
+# No image is published. Build one with hack/image, push it, and name it here or in an overlay:
 #
 #   images:
 #     - {name: bindery, newName: registry.example.com/bindery}

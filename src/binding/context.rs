@@ -24,6 +24,8 @@ pub struct Context {
     pub home: Session,
     /// The controller's own namespace.
     pub namespace: String,
+    /// The selector of its shard. Empty for all.
+    pub shard: String,
     /// The ID that markers carry.
     pub consumer: String,
     /// The cluster's real ID, which differs after a restore.

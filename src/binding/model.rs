@@ -58,13 +58,14 @@ fn start(network: &Network) -> AbortOnDropHandle<()> {
         own_id: "home".into(),
         allowances: Allowances::default(),
         default_account: None,
+        shard: String::new(),
         poll_window: Duration::from_mins(1),
         registry: Arc::default(),
         writer: Arc::new(Live),
         dialer: Some(Arc::new(network.clone())),
     });
     AbortOnDropHandle::new(tokio::spawn(async move {
-        run(&context, &Triggers::new(context.home.clone()), "").await;
+        run(&context, &Triggers::new(context.home.clone())).await;
     }))
 }
 

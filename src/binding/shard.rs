@@ -9,7 +9,7 @@ use std::{
 use bindery_api::Binding;
 use futures::{StreamExt, stream, stream::BoxStream};
 use kube::{
-    Api,
+    Api, ResourceExt,
     core::{DeserializeGuard, error_boundary::InvalidObject},
     runtime::{
         WatchStreamExt,
@@ -20,18 +20,22 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Context,
+    context::Labels,
     inbox::Inbox,
+    overlap,
     registry::place_of,
     secret_finalizer::SecretFinalizer,
     supervisor::{Shared, Supervisor},
 };
 use crate::{
-    cluster::{Session, Triggers},
+    cluster::{Session, Triggers, root_cause},
     object::Place,
 };
 
 struct Running {
     uid: Option<String>,
+    /// Set while another shard has it: the labels that made that so.
+    yields: Option<Labels>,
     inbox: Arc<Inbox>,
     _task: AbortOnDropHandle<()>,
 }
@@ -49,11 +53,11 @@ enum Update {
 }
 
 /// Never returns. Dropping the future stops every write.
-pub async fn run(context: &Arc<Context>, triggers: &Triggers, selector: &str) {
+pub async fn run(context: &Arc<Context>, triggers: &Triggers) {
     let secrets = SecretFinalizer::new(&context.home, &context.registry);
     let shared = Shared { context: context.clone(), triggers: triggers.clone(), secrets: secrets.clone() };
     let shard = Shard { shared: Arc::new(shared), running: HashMap::new() };
-    tokio::join!(shard.run(&context.home, selector), secrets.run(triggers));
+    tokio::join!(shard.run(&context.home, &context.shard), secrets.run(triggers));
 }
 
 impl Shard {
@@ -103,12 +107,21 @@ impl Shard {
             Update::Set(place, None) => _ = self.running.remove(&place),
             Update::Set(place, Some(binding)) => {
                 let (uid, inbox) = (binding.metadata.uid.clone(), Arc::<Inbox>::default());
-                if let Some(running) = self.running.get(&place).filter(|running| running.uid == uid) {
+                let Context { home, shard, .. } = &*self.shared.context;
+                let yields = overlap::is_anothers(&binding, shard).then(|| binding.labels().clone());
+                if let Some(running) =
+                    self.running.get(&place).filter(|it| (&it.uid, &it.yields) == (&uid, &yields))
+                {
                     return running.inbox.post(|mail| mail.binding = Some(binding));
                 }
                 self.running.remove(&place);
-                let task = tokio::spawn(Supervisor::new(&self.shared, binding, &inbox).run());
-                self.running.insert(place, Running { uid, inbox, _task: AbortOnDropHandle::new(task) });
+                let task = if yields.is_some() {
+                    tokio::spawn(overlap::stand_by(home.clone(), place.clone(), shard.clone()))
+                } else {
+                    tokio::spawn(Supervisor::new(&self.shared, binding, &inbox).run())
+                };
+                self.running
+                    .insert(place, Running { uid, yields, inbox, _task: AbortOnDropHandle::new(task) });
             }
         }
     }
@@ -130,8 +143,9 @@ fn updates(home: &Session, selector: &str) -> BoxStream<'static, Update> {
         Event::Apply(found) => readable(found).map(|binding| Update::Set(place_of(&binding), Some(binding))),
         Event::Delete(gone) => readable(gone).map(|binding| Update::Set(place_of(&binding), None)),
     };
-    let complain =
-        |error| tracing::warn!("cannot watch Bindings; check that their CRD is installed: {error}");
+    let complain = |error: watcher::Error| {
+        tracing::warn!("cannot watch Bindings; check that their CRD is installed: {}", root_cause(&error));
+    };
     let events = watcher::watcher(Api::all(home.client()), config).default_backoff();
     events.filter_map(move |event| ready(event.map_err(complain).ok().and_then(&mut update))).boxed()
 }

@@ -1,12 +1,15 @@
 use std::io::{self, IsTerminal};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::{EnvFilter, filter::LevelFilter};
 
 use super::target::Target;
 use crate::{cluster::home_session, controller::Options};
 
 #[derive(clap::Args)]
+// So that an overlay or `extraArgs` can append a flag which the Deployment has already.
+#[command(args_override_self = true)]
 pub struct Args {
     #[command(flatten)]
     options: Options,
@@ -23,17 +26,12 @@ enum LogFormat {
 
 pub async fn run(args: Args, target: &Target) -> Result<()> {
     start_logging(args.log_format)?;
-    // Never the ambient kubeconfig: a controller started by mistake would act on the last cluster used.
-    let config = if target.kubeconfig.is_some() {
-        target.config().await?
-    } else {
-        ensure!(
-            target.context.is_none(),
-            "the controller reads no kubeconfig by itself; name one with --kubeconfig"
-        );
-        kube::Config::incluster()
-            .context("this is not a pod; to run the controller elsewhere, pass --kubeconfig")?
-    };
+    // Each provider takes a connection, and container runtimes start with a soft limit of 1,024.
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+    let config = target.pod_config().await?;
     let namespace = target.controller_namespace().to_owned();
     Box::pin(crate::controller::run(home_session(config)?, namespace, args.options)).await
 }

@@ -3,7 +3,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use bindery_api::markers::fit_name;
 use k8s_openapi::{
     api::{
@@ -77,7 +77,8 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     grant.apply(session).await?;
     let issued = request_token(session, &grant.account, args.duration).await?;
     kubeconfig.set_token(&issued.token);
-    let (text, _) = kubeconfig.render(flags.allow_insecure_tls)?;
+    let (text, config) = kubeconfig.render(flags.allow_insecure_tls)?;
+    try_token(config, &id).await?;
     output::print_documents(&flags.bundle("", &spec, &text, Some(&id)))?;
 
     kubeconfig.warn_if_local("--server sets another address");
@@ -167,6 +168,28 @@ async fn request_token(session: &Session, account: &Place, lifetime: Duration) -
     let reply: TokenRequest =
         session.create(&Kind::of::<ServiceAccount>(), account, "/token", &request).await?;
     reply.status.context("the API server issued no token; check that it has a service-account signing key")
+}
+
+/// A gateway before the API server, such as Rancher's, may accept only its own tokens.
+async fn try_token(config: kube::Config, id: &str) -> Result<()> {
+    let server = config.cluster_url.to_string();
+    let (session, mut retries) = (Session::fresh(config)?.with_timeout(Duration::from_secs(5)), 0..10);
+    loop {
+        match cluster_id(&session).await {
+            Ok(found) if found == id => return Ok(()),
+            Ok(found) => bail!("{server} is cluster {found}, and not this one; correct --server"),
+            Err(error) if !matches!(error.code(), Some(401 | 403)) => {
+                output::warn(format!("the token could not be tried at {server}: {error}"));
+                return Ok(());
+            }
+            // A new account and its roles take a moment to reach every API server.
+            Err(_) if retries.next().is_some() => tokio::time::sleep(Duration::from_millis(300)).await,
+            Err(error) => bail!(
+                "{server} refuses the new token ({error}); if that is a proxy which takes no ServiceAccount tokens, \
+                 name the API server itself with --server"
+            ),
+        }
+    }
 }
 
 fn report_expiry(expiry: Timestamp, wanted: Duration) {

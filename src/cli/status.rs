@@ -17,7 +17,8 @@ use crate::binding::place_of;
 /// The conditions that say something which the rest of the tree may not.
 const PARTS_OF_READY: [ConditionType; 4] =
     [ConditionType::Connected, ConditionType::SchemaSynced, ConditionType::Synced, ConditionType::Healthy];
-const WARNINGS: [ConditionType; 2] = [ConditionType::ClaimsClash, ConditionType::Strays];
+const WARNINGS: [ConditionType; 3] =
+    [ConditionType::ClaimsClash, ConditionType::Strays, ConditionType::ShardOverlap];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use bindery_api::Binding;
 use serde_json::Value;
 
@@ -30,6 +30,19 @@ pub struct Target {
 impl Target {
     pub async fn config(&self) -> Result<kube::Config> {
         Box::pin(load_kubeconfig(self.kubeconfig.as_deref(), self.context.as_deref())).await
+    }
+
+    /// Never the ambient kubeconfig: a controller started by mistake would act on the last cluster used.
+    pub async fn pod_config(&self) -> Result<kube::Config> {
+        if self.kubeconfig.is_some() {
+            return self.config().await;
+        }
+        ensure!(
+            self.context.is_none(),
+            "the controller reads no kubeconfig by itself; name one with --kubeconfig"
+        );
+        kube::Config::incluster()
+            .context("this is not a pod; to run the controller elsewhere, pass --kubeconfig")
     }
 
     pub async fn open(&self) -> Result<Cluster> {

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::{confirm::Consent, installation, manifest, output, progress::Patience, target::Target};
 use crate::{
     binding::place_of,
-    cluster::{ListQuery, Session},
+    cluster::{ListQuery, Session, home_session},
     controller::{holder, is_live},
     object::{Kind, Object, Place},
 };
@@ -59,12 +59,12 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     let bindings = disarm(&session).await?;
     let mut marked = marks::bound_kinds(&session, &bindings).await?;
     marked.push(Kind::of::<Secret>());
-    let mut freed = marks::strip(&session, &marked).await?;
+    let mut freed = marks::strip(&session, &marked, marks::all).await?;
 
     delete_all(&session, &find_resources(&session).await?).await?;
-    marks::strip(&session, &own_kinds()).await?;
+    marks::strip(&session, &own_kinds(), marks::all).await?;
     // A controller that runs without a Deployment or a Lease may have had a write under way.
-    freed += marks::strip(&session, &marked).await?;
+    freed += marks::strip(&session, &marked, marks::all).await?;
     output::done(format!("took bindery's marks off {}", output::count(freed, "object", "objects")));
 
     let leases = installation::leases(&session, namespace).await?;
@@ -74,6 +74,18 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     delete_all(&session, &shipped).await?;
     wait_until_gone(&session, &shipped, args.patience).await?;
     output::done("bindery is uninstalled");
+    Ok(())
+}
+
+/// The chart's hook, once Helm has deleted the Deployment. It deletes nothing, so a later install goes on from here.
+pub async fn after_helm(patience: Patience, target: &Target) -> Result<()> {
+    let session = home_session(target.pod_config().await?)?;
+    wait_until_stopped(&session, target.controller_namespace(), patience).await?;
+    let bindings = list_if_served(&session, &Kind::of::<Binding>()).await?;
+    let mut kinds = marks::bound_kinds(&session, &bindings).await?;
+    kinds.extend([Kind::of::<Secret>()].into_iter().chain(own_kinds()));
+    let freed = marks::strip(&session, &kinds, marks::finalizers).await?;
+    output::done(format!("took bindery's finalizers off {}", output::count(freed, "object", "objects")));
     Ok(())
 }
 
@@ -172,7 +184,7 @@ async fn wait_until_gone(session: &Session, victims: &[Victim], patience: Patien
     for (kind, place) in victims {
         while wait.read(|| session.get_meta(kind, place)).await?.is_some() {
             // A GitOps tool may have brought an object back, and a controller given it a finalizer.
-            marks::strip(session, &own_kinds()).await?;
+            marks::strip(session, &own_kinds(), marks::all).await?;
             wait.pause(&format!("waiting for {} {place} to go", kind.name)).await?;
         }
     }

@@ -8,6 +8,7 @@ use bindery_api::{
 use k8s_openapi::api::core::v1::Secret;
 
 use super::{
+    Error,
     home::{cluster_id, is_label_value},
     kubeconfig::{self, Allowances},
     session::Session,
@@ -87,14 +88,17 @@ async fn identify(session: &Session, declared: Option<&str>) -> Result<String> {
             format!("the annotation {CLUSTER_ID} is not an ID; use the UID of the provider's kube-system");
         return Err(Problem::new(Reason::InvalidKubeconfig, message));
     }
+    // A cluster such as kcp has no kube-system.
+    let cannot_tell =
+        |error: &Error| error.is_forbidden() || error.code() == Some(404) && error.status().is_some();
     match (cluster_id(session).await, declared) {
         (Ok(id), Some(declared)) if id != declared => Err(problem!(
             ClusterChanged,
             "cluster {id} answers, but {declared} is declared; correct the kubeconfig or the declared ID"
         )),
         (Ok(id), _) => Ok(id),
-        (Err(error), Some(id)) if error.is_forbidden() && error.status().is_some() => Ok(id.to_owned()),
-        (Err(error), None) if error.is_forbidden() => Err(error.problem().advising(&format!(
+        (Err(error), Some(id)) if cannot_tell(&error) && error.status().is_some() => Ok(id.to_owned()),
+        (Err(error), None) if cannot_tell(&error) => Err(error.problem().advising(&format!(
             "or declare the cluster's ID, in clusterID or the Secret's annotation {CLUSTER_ID}"
         ))),
         (Err(error), _) => Err(error.into()),

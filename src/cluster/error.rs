@@ -27,6 +27,8 @@ pub(super) enum Cause {
     Status(Box<Status>),
     /// An HTTP error that is not a Status: a gateway's, or that of a path which is not served.
     Foreign(u16),
+    /// The server has ignored the credentials. No right would mend that.
+    Anonymous,
     Transport(String),
     Timeout(Duration),
     TooLarge,
@@ -37,6 +39,9 @@ impl Cause {
     pub(super) fn from_reply(code: u16, body: &[u8]) -> Self {
         // Every field of a Status has a default, so any JSON object parses as one.
         match serde_json::from_slice::<Status>(body) {
+            Ok(status) if code == 403 && status.message.contains(r#"User "system:anonymous" cannot"#) => {
+                Self::Anonymous
+            }
             Ok(status) if status.code == code => Self::Status(Box::new(status)),
             _ => Self::Foreign(code),
         }
@@ -57,6 +62,7 @@ impl Error {
         match &self.cause {
             Cause::Status(status) => Some(status.code),
             Cause::Foreign(code) => Some(*code),
+            Cause::Anonymous => Some(401),
             _ => None,
         }
     }
@@ -137,6 +143,10 @@ impl Error {
             Cause::Status(_) | Cause::Foreign(401) => {
                 (Reason::Unauthorized, "the server does not accept the credentials; renew them".into())
             }
+            Cause::Anonymous => {
+                let advice = "use credentials of a kind that it accepts, and check that no proxy drops them";
+                (Reason::Unauthorized, format!("the server takes us for system:anonymous; {advice}"))
+            }
             Cause::Foreign(403) => (Reason::Forbidden, "something before the API server answers 403".into()),
             Cause::Foreign(code) => {
                 (Reason::Unreachable, format!("HTTP {code}, without a Kubernetes Status"))
@@ -196,7 +206,14 @@ impl Error {
             status.message.clone()
         };
         let said = tidy(&said, 500);
-        (reason, if reason == Reason::Forbidden { format!("{said}; grant that right") } else { said })
+        let advice = match reason {
+            Reason::Forbidden if self.says(&["attempting to grant"]) => {
+                "; grant those rights, or the verbs escalate and bind on roles"
+            }
+            Reason::Forbidden => "; grant that right",
+            _ => "",
+        };
+        (reason, said + advice)
     }
 }
 

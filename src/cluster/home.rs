@@ -1,8 +1,9 @@
 //! The cluster that the program itself runs against. Its kubeconfig is the operator's, and is trusted.
 
-use std::path::Path;
+use std::{env, path::Path};
 
 use anyhow::{Context, anyhow, bail};
+use hyper_util::client::proxy::matcher::Matcher;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
@@ -34,11 +35,34 @@ pub async fn load_kubeconfig(path: Option<&Path>, context: Option<&str>) -> anyh
     for token in file.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()?.token.as_mut()) {
         *token = token.expose_secret().trim().into();
     }
+    let wanted = context.or(file.current_context.as_deref());
+    let cluster =
+        file.contexts.iter().find(|it| Some(&*it.name) == wanted).and_then(|it| it.context.as_ref());
+    let cluster = file.clusters.iter().find(|it| cluster.is_some_and(|context| context.cluster == it.name));
+    let names_proxy =
+        cluster.and_then(|it| it.cluster.as_ref()?.proxy_url.as_ref()).is_some_and(|url| !url.is_empty());
     let options = KubeConfigOptions { context: context.map(str::to_owned), ..KubeConfigOptions::default() };
     let config = kube::Config::from_custom_kubeconfig(file, &options).await;
-    let config = config.with_context(|| format!("cannot use {name}; choose a context with --context"))?;
+    let mut config = config.with_context(|| format!("cannot use {name}; choose a context with --context"))?;
+    let no_proxy =
+        ["NO_PROXY", "no_proxy"].iter().find_map(|name| env::var(name).ok().filter(|it| !it.is_empty()));
+    if !names_proxy && is_direct(&config.cluster_url, &no_proxy.unwrap_or_default()) {
+        config.proxy_url = None;
+    }
     check_token(&config)?;
     Ok(config)
+}
+
+/// Whether kubectl would bypass `HTTPS_PROXY`. kube's own reader of `NO_PROXY` refuses lists that kubectl takes, and
+/// does not spare loopback.
+fn is_direct(server: &http::Uri, no_proxy: &str) -> bool {
+    let port = format!(":{}", server.port_u16().unwrap_or(443));
+    let hosts =
+        no_proxy.split(',').map(|entry| entry.trim().trim_end_matches(&port).trim_start_matches("*."));
+    let hosts: Vec<_> =
+        hosts.filter(|host| !host.is_empty()).chain(["localhost", "127.0.0.0/8", "::1"]).collect();
+    hosts.contains(&"*")
+        || Matcher::builder().all("proxy").no(hosts.join(",")).build().intercept(server).is_none()
 }
 
 /// kube panics on one that cannot be a header.
@@ -74,4 +98,25 @@ pub fn is_label_value(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
         && ends_well(text.chars().next())
         && ends_well(text.chars().last())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_proxy_is_read_as_kubectl_reads_it() {
+        for (server, no_proxy, direct) in [
+            ("api.example.com", "", false),
+            ("api.example.com", "other.com, .example.com,", true),
+            ("api.example.com", "*.example.com", true),
+            ("api.example.com:6443", "example.com:6443", true),
+            ("api.example.com:6443", "example.com:443,ample.com", false),
+            ("10.1.2.3", "<local>,10.0.0.0/8", true),
+            ("10.1.2.3", "*", true),
+            ("127.0.0.1:6443", "", true),
+            ("[::1]:6443", "", true),
+        ] {
+            let url = format!("https://{server}").parse().unwrap();
+            assert_eq!(super::is_direct(&url, no_proxy), direct, "{server} with {no_proxy}");
+        }
+    }
 }

@@ -13,7 +13,7 @@ use serde::{
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
-use tower::{BoxError, ServiceExt};
+use tower::BoxError;
 
 use super::{
     error::{Cause, Error, Reply},
@@ -183,6 +183,17 @@ impl Session {
         self.call(&Call::new("patch", kind, place, &suffix).sending(content_type, patch)).await
     }
 
+    /// What a JSON patch would leave, without the fields that the server does not know.
+    pub async fn dry_run_patch<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        place: &Place,
+        patch: &Value,
+    ) -> Reply<T> {
+        let call = Call::new("patch", kind, place, "?dryRun=All&fieldValidation=Ignore");
+        self.call(&call.sending("application/json-patch+json", patch)).await
+    }
+
     /// A JSON patch that carries values of a source, so an unknown field is refused as in an apply.
     pub async fn rewrite(&self, kind: &Kind, place: &Place, patch: &Value, dry_run: bool) -> Reply<Object> {
         let dry_run = if dry_run { "&dryRun=All" } else { "" };
@@ -297,7 +308,7 @@ impl Session {
             request.headers_mut().insert("impersonate-user", user);
         }
         let deadline = Instant::now() + self.timeout;
-        let response = match timeout_at(deadline, Transport::clone(&self.transport).oneshot(request)).await {
+        let response = match timeout_at(deadline, transport::send(&self.transport, request)).await {
             Ok(response) => response.map_err(|error| Cause::from_transport(&*error)),
             Err(_) => Err(Cause::Timeout(self.timeout)),
         };

@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     io,
-    net::SocketAddr,
+    net::{Ipv6Addr, SocketAddr},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -27,7 +27,9 @@ pub struct Admin {
 
 impl Admin {
     pub async fn listen(address: SocketAddr) -> io::Result<Self> {
-        let listener = TcpListener::bind(address).await?;
+        // As in Go, an unspecified address stands for both families, where the host has both.
+        let both = address.ip().is_unspecified().then(|| (Ipv6Addr::UNSPECIFIED, address.port()).into());
+        let listener = TcpListener::bind(&[both.unwrap_or(address), address][..]).await?;
         tracing::info!("listening on {}", listener.local_addr()?);
         let ready = Arc::default();
         Ok(Self { _task: AbortOnDropHandle::new(tokio::spawn(serve(listener, Arc::clone(&ready)))), ready })

@@ -12,7 +12,7 @@ use kube::{Api, api::PostParams};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::cluster::Session;
+use crate::cluster::{Session, root_cause};
 
 const NAME: &str = "bindery";
 const SHARD_DIGITS: usize = 8;
@@ -55,24 +55,32 @@ impl Election {
     /// Returns when this process holds the Lease.
     pub async fn win(&self) {
         tracing::info!("waiting for the Lease {}", self.name);
-        let mut unchanged = (None, Instant::now());
+        let mut unchanged = (Lease::default(), Instant::now());
         let mut complained = false;
         loop {
             let attempt = async {
-                let lease = self.leases.get_opt(&self.name).await?.unwrap_or_default();
-                if unchanged.0 != lease.spec {
-                    unchanged = (lease.spec.clone(), Instant::now());
+                let lease = self.leases.get_opt(&self.name).await?;
+                // The holder of a deleted Lease may still be at work.
+                if let Some(lease) = lease.as_ref().filter(|lease| unchanged.0.spec != lease.spec) {
+                    unchanged = (lease.clone(), Instant::now());
                 }
                 let expired = unchanged.1.elapsed() > Duration::from_secs(LEASE_SECONDS.into());
-                if expired || holder(&lease).is_none_or(|holder| holder == self.identity) {
-                    return self.hold(lease).await.map(|()| true);
+                if expired || holder(&unchanged.0).is_none_or(|holder| holder == self.identity) {
+                    let may_have_been_deleted = lease.is_none() && !expired;
+                    self.hold(lease.unwrap_or_default()).await?;
+                    if may_have_been_deleted {
+                        sleep(RENEW_EVERY + LOOK_EVERY).await;
+                    }
+                    return Ok::<_, kube::Error>(true);
                 }
                 Ok(false)
             };
             match timeout(REQUEST_TIMEOUT * 2, attempt).await {
                 Ok(Ok(true)) => return tracing::info!("leading"),
+                // Another candidate was quicker.
+                Ok(Err(kube::Error::Api(status))) if status.code == 409 => {}
                 Ok(Err(error)) if !std::mem::replace(&mut complained, true) => {
-                    tracing::warn!("cannot take the Lease: {error}");
+                    tracing::warn!("cannot take the Lease: {}", root_cause(&error));
                 }
                 _ => {}
             }
@@ -91,14 +99,14 @@ impl Election {
                     Ok(lease) if holder(&lease) == Some(&self.identity) => {
                         self.hold(lease).await.map(|()| true)
                     }
-                    // Once it is deleted, a standby takes it without waiting.
+                    // A process that has never seen it waits only for one renewal.
                     Err(kube::Error::Api(status)) if status.reason == "NotFound" => Ok(false),
                     other => other.map(|_| false),
                 }
             };
             match timeout_at(deadline, renew).await {
                 Ok(Ok(true)) => {}
-                Ok(Err(error)) => tracing::warn!("cannot renew the Lease: {error}"),
+                Ok(Err(error)) => tracing::warn!("cannot renew the Lease: {}", root_cause(&error)),
                 Ok(Ok(false)) | Err(_) => return,
             }
         }

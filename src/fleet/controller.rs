@@ -23,7 +23,7 @@ use tokio::{
 use super::{Settings, round, watches::Watches};
 use crate::{
     backoff::Backoff,
-    cluster::{Session, Triggers},
+    cluster::{Session, Triggers, root_cause},
     object::Place,
 };
 
@@ -77,7 +77,7 @@ pub async fn run(home: Session, triggers: Triggers, settings: Settings) {
         }))
     });
     let edits = edits.inspect_err(|error| {
-        tracing::warn!("cannot watch FleetSyncs; check that their CRD is installed: {error}");
+        tracing::warn!("cannot watch FleetSyncs; check that their CRD is installed: {}", root_cause(error));
     });
     let rounds = Controller::for_stream(edits, store).reconcile_on(changes);
     rounds.run(reconcile, |_, never, _| match *never {}, context).for_each(|_| ready(())).await;

@@ -5,7 +5,10 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use crate::harness::{Action, Object, READ, WRITE, World, assert_mentions, rule};
+use crate::{
+    harness::{Action, Object, READ, WRITE, World, assert_mentions, rule},
+    manifests::{manifest, publish, spec},
+};
 
 #[test]
 fn status_shows_providers_resources_counts_and_problems() {
@@ -192,4 +195,50 @@ fn diff_shows_each_manifest_once_for_a_binding_that_has_never_run() {
     let output = w.cli(&w.consumer, &["diff", "main"]);
     assert_eq!((output.code, output.stdout.matches("► create configmaps").count()), (1, 1), "{output:?}");
     assert!(!w.config_map(&w.east, "settings").exists());
+}
+
+#[test]
+fn check_fails_on_what_only_the_controller_can_find() {
+    let w = World::new();
+    let remote = w.east.account(&w.ns, "remote");
+    remote.grant(
+        "",
+        &[rule("", &["namespaces"], &["get"]), rule("rbac.authorization.k8s.io", &["roles"], WRITE)],
+    );
+    w.connect("east", &w.east.kubeconfig().with_token(&remote.token().value));
+    let rules = json!({"rules": [rule("", &["pods"], &["get"])]});
+    publish(&w, &[manifest("rbac.authorization.k8s.io/v1/Role", "reader", rules)]);
+    w.bind("main", spec(json!({}))).wait_problem("reader", "Forbidden");
+    w.offer(&w.west);
+    w.connect("west", &w.west.kubeconfig());
+    let unserved =
+        json!({"kubeconfigSecretRef": {"name": "west"}, "resources": [{"name": w.widgets, "version": "v9"}]});
+    w.bind("schema", unserved).wait_reason("Ready", "SchemaMismatch");
+
+    for (name, cause) in [("main", "escalate"), ("schema", "SchemaMismatch")] {
+        let output = w.cli(&w.consumer, &["check", name, "--controller-namespace", &w.ns]);
+        assert!(
+            output.stdout.lines().any(|line| line.starts_with('✗') && line.contains(cause)),
+            "{output:?}"
+        );
+        assert!(output.code == 1 && !output.stdout.contains("east: no right is missing"), "{output:?}");
+    }
+}
+
+#[test]
+fn diff_acts_as_the_controllers_default_account() {
+    let w = World::idle();
+    w.start(&["--default-service-account", "tenant"]);
+    let tenant = w.consumer.account(&w.ns, "tenant");
+    w.connect("east", &w.east.kubeconfig());
+    publish(&w, &[crate::manifests::config_map("settings", "")]);
+    let binding = w.bind("main", spec(json!({})));
+    binding.wait_reason("Ready", "Forbidden");
+    binding.patch(json!({"spec": {"suspend": true}}));
+    binding.wait_reason("Ready", "Suspended");
+
+    let refused = w.cli(&w.consumer, &["diff", "main"]);
+    assert!(!refused.stdout.contains("create") && refused.stderr.contains("tenant"), "{refused:?}");
+    tenant.grant(&w.ns, &[rule("", &["configmaps"], &["get"])]);
+    assert_mentions(&w.cli(&w.consumer, &["diff", "main"]).stdout, &["create configmaps"]);
 }

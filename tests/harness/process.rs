@@ -64,6 +64,14 @@ pub fn released(name: &str) -> String {
     format!("{}/{name}", String::from_utf8(built.stdout).unwrap().trim())
 }
 
+/// The directory with the programs of these conda-forge packages.
+pub fn conda(packages: &[&str]) -> String {
+    let found =
+        Command::new(repository("hack/conda")).args(packages).stderr(Stdio::inherit()).output().unwrap();
+    assert!(found.status.success(), "hack/conda failed");
+    String::from_utf8(found.stdout).unwrap().trim().to_owned()
+}
+
 /// One of the example programs.
 pub fn example(name: &str) -> Command {
     let path: PathBuf = Path::new(env!("CARGO_BIN_EXE_bindery")).with_file_name("examples").join(name);

@@ -6,10 +6,14 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use serde_json::Value;
+
 use super::{
-    cluster::Cluster,
-    process::{Output, command, repository, run},
+    cluster::{Cluster, Verb},
+    process::{Output, command, conda, repository, run},
 };
+
+const FLAGS: &str = "CLUSTERS_APISERVER_FLAGS";
 
 /// The consumer, east and west.
 pub static SHARED: LazyLock<[Cluster; 3]> = LazyLock::new(|| {
@@ -38,9 +42,25 @@ pub struct Servers {
     pub private: bool,
 }
 
+impl Cluster {
+    /// A private cluster whose API server has these flags.
+    pub fn with_flags(flags: &str) -> Self {
+        let [cluster] = Servers::up_with(["private"], true, &[(FLAGS, flags)]);
+        cluster
+    }
+
+    /// A private cluster of the oldest version that is supported.
+    pub fn oldest() -> Self {
+        let programs = conda(&["kubernetes-server=1.29"]);
+        let [cluster] = Servers::up_with(["oldest"], true, &[("KUBEBUILDER_ASSETS", &programs)]);
+        assert_eq!(cluster.insist(Verb::Get, "/version", &Value::Null)["minor"], "29");
+        cluster
+    }
+}
+
 impl Servers {
     pub fn up<const N: usize>(names: [&str; N], private: bool) -> [Cluster; N] {
-        Self::up_with(names, private, "")
+        Self::up_with(names, private, &[])
     }
 
     /// Private clusters that log every write in `<name>.audit`.
@@ -49,14 +69,14 @@ impl Servers {
         Self::up_with(
             names,
             true,
-            &format!("--audit-policy-file={policy} --audit-log-path={{dir}}/{{name}}.audit"),
+            &[(FLAGS, &format!("--audit-policy-file={policy} --audit-log-path={{dir}}/{{name}}.audit"))],
         )
     }
 
-    fn up_with<const N: usize>(names: [&str; N], private: bool, flags: &str) -> [Cluster; N] {
+    fn up_with<const N: usize>(names: [&str; N], private: bool, settings: &[(&str, &str)]) -> [Cluster; N] {
         let dir = tempfile::Builder::new().prefix("clusters-").tempdir_in(env!("CARGO_TARGET_TMPDIR"));
         let servers = Arc::new(Self { dir: dir.unwrap().keep(), private });
-        run(servers.command("up", &names).env("CLUSTERS_APISERVER_FLAGS", flags), "").ok();
+        run(servers.command("up", &names).envs(settings.iter().copied()), "").ok();
         names.map(|name| Cluster::attach(&servers, name))
     }
 

@@ -75,6 +75,17 @@ impl World {
         Self::on([&Cluster::private(), &SHARED[1], &SHARED[2]])
     }
 
+    /// Like [`World::idle`], with this consumer in place of the shared one.
+    pub fn with_consumer(consumer: &Cluster) -> Self {
+        consumer.install_bindery_crds();
+        Self::on([consumer, &SHARED[1], &SHARED[2]])
+    }
+
+    /// Like [`World::idle`], with this provider as east.
+    pub fn with_east(east: &Cluster) -> Self {
+        Self::on([&SHARED[0], east, &SHARED[2]])
+    }
+
     /// Like [`World::with_private_consumer`], with the CRDs of version 0.1.0 installed.
     pub fn with_released_crds() -> Self {
         let world = Self::with_private_consumer();

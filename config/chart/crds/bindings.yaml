@@ -1,1 +1,966 @@
-../../crd/bindings.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bindings.bindery.dev
+spec:
+  group: bindery.dev
+  names:
+    categories:
+    - bindery
+    kind: Binding
+    plural: bindings
+    shortNames:
+    - bind
+    singular: binding
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.summary.providers
+      name: Providers
+      type: string
+    - jsonPath: .status.summary.objects
+      name: Objects
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Binding makes APIs of other clusters usable in this one, and delivers manifests to those clusters.
+        properties:
+          spec:
+            description: Which APIs to use from which providers, and what to deliver to them.
+            properties:
+              conflictPolicy:
+                default: Fail
+                description: 'What to do about an unmarked object that stands where a copy belongs: Fail or Adopt.'
+                enum:
+                - Fail
+                - Adopt
+                type: string
+              defaultProvider:
+                description: Name or ID of the provider for objects that name none.
+                nullable: true
+                type: string
+              deletionPolicy:
+                default: Protect
+                description: 'What becomes of copies at unbind, and of strays: Protect, Delete or Orphan.'
+                enum:
+                - Protect
+                - Delete
+                - Orphan
+                type: string
+              healthChecks:
+                description: What ready means, for resources that have no condition Ready.
+                items:
+                  description: What ready means for one resource.
+                  properties:
+                    condition:
+                      description: The type of the condition that must be True.
+                      minLength: 1
+                      type: string
+                    failed:
+                      description: A CEL expression that is true when it has failed.
+                      nullable: true
+                      type: string
+                    ready:
+                      description: A CEL expression over the object's top-level fields, which is true when it is ready.
+                      nullable: true
+                      type: string
+                    resource:
+                      description: As plural.group, or the plural alone in the core group.
+                      type: string
+                  required:
+                  - resource
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of condition and ready
+                    rule: has(self.condition) != has(self.ready)
+                  - message: failed goes with ready; write the condition as an expression in ready
+                    rule: has(self.ready) || !has(self.failed)
+                type: array
+                x-kubernetes-list-map-keys:
+                - resource
+                x-kubernetes-list-type: map
+              heartbeat:
+                description: Keep a Lease on each provider that names this cluster and Binding.
+                nullable: true
+                properties:
+                  namespace:
+                    description: A namespace on each provider.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - namespace
+                type: object
+              ignoreFields:
+                description: Fields of copies that something else manages, such as the replicas of an autoscaler.
+                items:
+                  description: Fields that are sent when a copy is created, and then left to others.
+                  properties:
+                    name:
+                      description: Only the objects of this name.
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: 'Only the objects in this namespace: for a manifest, the provider''s.'
+                      nullable: true
+                      type: string
+                    paths:
+                      description: JSON Pointers, such as /spec/replicas. A * stands for every item or key.
+                      items:
+                        maxLength: 512
+                        type: string
+                      maxItems: 32
+                      minItems: 1
+                      type: array
+                      x-kubernetes-validations:
+                      - message: write each path as a JSON Pointer, such as /spec/replicas
+                        rule: self.all(path, path.startsWith('/') && !path.endsWith('/'))
+                    resource:
+                      description: As plural.group, or the plural alone in the core group.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write the resource as <plural>.<group>, such as deployments.apps
+                        rule: self.matches('^[a-z0-9][-a-z0-9.]*$')
+                  required:
+                  - paths
+                  - resource
+                  type: object
+                maxItems: 256
+                type: array
+              interval:
+                default: 10m
+                description: How often everything is compared. Changes do not wait for it.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration of at least 1s in whole h, m, s or ms, such as 30s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
+              kubeconfigSecretRef:
+                description: 'The one provider: a Secret in this namespace that holds its kubeconfig.'
+                nullable: true
+                properties:
+                  context:
+                    description: 'Default: the current context, else the only one.'
+                    nullable: true
+                    type: string
+                  key:
+                    description: 'Default: kubeconfig, value, value.yaml or config, else the only key.'
+                    nullable: true
+                    type: string
+                  name:
+                    description: The name of the Secret.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              manifests:
+                description: ConfigMaps and Secrets in this namespace whose keys hold manifests for every provider.
+                items:
+                  description: A ConfigMap or a Secret whose keys hold manifests.
+                  properties:
+                    configMapRef:
+                      description: A ConfigMap in this namespace.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    secretRef:
+                      description: A Secret in this namespace.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of configMapRef and secretRef
+                    rule: has(self.configMapRef) != has(self.secretRef)
+                maxItems: 256
+                type: array
+              mapping:
+                default:
+                  clusterScopedName: '{name}'
+                  namespace: '{namespace}'
+                description: Where copies go on a provider. Immutable.
+                properties:
+                  clusterScopedName:
+                    default: '{name}'
+                    description: The name of a cluster-scoped copy. It must hold {name}, and may hold {consumer}.
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use {name}, with lower-case letters, digits, dashes, dots and {consumer} around it
+                      rule: self.matches('^([a-z0-9.-]|[{]name[}]|[{]consumer[}])+$') && self.contains('{name}')
+                  namespace:
+                    default: '{namespace}'
+                    description: 'The namespace of a copy. It may hold {namespace}, and {consumer}: 8 hex digits made from this cluster''s ID.'
+                    maxLength: 128
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use lower-case letters, digits, inner dashes, {namespace} and {consumer}
+                      rule: self.matches('^([a-z0-9-]|[{]namespace[}]|[{]consumer[}])+$') && !self.startsWith('-') && !self.endsWith('-')
+                type: object
+              namespaceSelector:
+                description: 'The namespaces that are covered. Unset: this one. Empty: all.'
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: write each label key as <name> or <domain>/<name>, in letters, digits, '-', '_' and '.'
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              permissionClaims:
+                description: Secrets and ConfigMaps that cross with the objects.
+                items:
+                  description: 'Secrets or ConfigMaps that cross: those that names, selector or references pick.'
+                  properties:
+                    direction:
+                      description: ToProvider or FromProvider.
+                      enum:
+                      - ToProvider
+                      - FromProvider
+                      type: string
+                    keys:
+                      description: 'Only these keys cross. Default: all.'
+                      items:
+                        type: string
+                      type: array
+                    names:
+                      description: These objects, in every covered namespace and for every provider.
+                      items:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      maxItems: 256
+                      type: array
+                    references:
+                      description: Objects that bound objects name, in their namespace and for their provider.
+                      items:
+                        description: A place in bound objects that holds the names of claimed objects.
+                        properties:
+                          jsonPath:
+                            description: A path in kubectl's dialect, such as .spec.secretName. It may yield a list.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          resource:
+                            description: The bound resource, as plural.group.
+                            type: string
+                          suffix:
+                            description: Appended to each name that the path yields.
+                            type: string
+                        required:
+                        - jsonPath
+                        - resource
+                        type: object
+                      maxItems: 64
+                      type: array
+                    resource:
+                      description: secrets or configmaps.
+                      enum:
+                      - secrets
+                      - configmaps
+                      type: string
+                    selector:
+                      description: Objects with these labels, in every covered namespace and for every provider.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                maxLength: 317
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                type: string
+                              operator:
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          description: Labels that must all be present, with these values.
+                          maxProperties: 64
+                          type: object
+                          x-kubernetes-validations:
+                          - message: write each label key as <name> or <domain>/<name>, in letters, digits, '-', '_' and '.'
+                            rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                      type: object
+                  required:
+                  - direction
+                  - resource
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a claim needs at least one of names, selector and references
+                    rule: has(self.names) && size(self.names) > 0 || has(self.selector) || has(self.references) && size(self.references) > 0
+                maxItems: 64
+                type: array
+              providerSelector:
+                description: Every Secret in this namespace with these labels is a provider, named after the Secret.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: write each label key as <name> or <domain>/<name>, in letters, digits, '-', '_' and '.'
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              providers:
+                description: Several providers, by name.
+                items:
+                  description: One of several providers.
+                  properties:
+                    clusterID:
+                      description: The UID of its kube-system namespace. It is verified, and stands in where that cannot be read.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    kubeconfigSecretRef:
+                      description: Its kubeconfig.
+                      properties:
+                        context:
+                          description: 'Default: the current context, else the only one.'
+                          nullable: true
+                          type: string
+                        key:
+                          description: 'Default: kubeconfig, value, value.yaml or config, else the only key.'
+                          nullable: true
+                          type: string
+                        name:
+                          description: The name of the Secret.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    name:
+                      description: What objects and status call it. Renaming it changes nothing else.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - kubeconfigSecretRef
+                  - name
+                  type: object
+                maxItems: 512
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              resourceSelector:
+                description: Also bind every CRD on a provider that has these labels.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      type: string
+                    description: Labels that must all be present, with these values.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: write each label key as <name> or <domain>/<name>, in letters, digits, '-', '_' and '.'
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                type: object
+              resources:
+                description: The providers' CRDs to bind.
+                items:
+                  description: A CRD to bind.
+                  properties:
+                    name:
+                      description: The name of the CRD, as plural.group.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write the name of a CRD as <plural>.<group>, such as clusters.postgresql.cnpg.io
+                        rule: self.matches('^[a-z0-9-]+([.][a-z0-9-]+){2,}$')
+                    schema:
+                      default: Follow
+                      description: 'How this cluster''s CRD follows the provider''s: Follow, Force or External.'
+                      enum:
+                      - Follow
+                      - Force
+                      - External
+                      type: string
+                    version:
+                      description: 'The version to sync. Default: the storage version.'
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              serviceAccountName:
+                description: The ServiceAccount in this namespace to act as, in this cluster.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              suspend:
+                description: Pause. A suspended Binding still unbinds when it is deleted.
+                type: boolean
+              timeout:
+                default: 30s
+                description: The deadline of each request.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration of at least 1s in whole h, m, s or ms, such as 30s or 1h30m
+                  rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
+              wait:
+                description: Be Ready only once every copy is healthy.
+                type: boolean
+            type: object
+            x-kubernetes-validations:
+            - message: set exactly one of kubeconfigSecretRef, providers and providerSelector
+              rule: '[has(self.kubeconfigSecretRef), has(self.providers), has(self.providerSelector)].filter(set, set).size() == 1'
+            - message: 'mapping is immutable, since copies cannot move: create another Binding'
+              rule: self.mapping == oldSelf.mapping
+          status:
+            default:
+              observedGeneration: -1
+            description: What the controller last saw, and what it must remember.
+            nullable: true
+            properties:
+              allowed:
+                description: 'The parts of the inventory that each provider has allowed, and so may have copies in. Unset: all of it.'
+                items:
+                  description: Providers that have allowed the same places.
+                  properties:
+                    clusterIDs:
+                      description: Their IDs.
+                      items:
+                        type: string
+                      type: array
+                    places:
+                      description: What they have allowed.
+                      items:
+                        description: Types that were allowed in the same namespaces.
+                        properties:
+                          namespaceIndexes:
+                            description: More namespaces, as indexes into status.namespaces, such as 0-4,7.
+                            type: string
+                          namespaces:
+                            description: As in the inventory. The empty name stands for the whole cluster.
+                            items:
+                              type: string
+                            type: array
+                          types:
+                            description: Entries of the inventory, as flow/plural.group.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - types
+                        type: object
+                      type: array
+                  required:
+                  - clusterIDs
+                  - places
+                  type: object
+                nullable: true
+                type: array
+              clashes:
+                description: The first 20 objects that this Binding claims and another claim has.
+                items:
+                  description: An object that this Binding claims and another claim has.
+                  properties:
+                    binding:
+                      description: The Binding that has it, as namespace/name. It is this one when two of its providers clash.
+                      type: string
+                    object:
+                      description: The object.
+                      type: string
+                  required:
+                  - binding
+                  - object
+                  type: object
+                type: array
+              conditions:
+                description: Ready, and the conditions that it is made of.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              consumerID:
+                description: The ID of this cluster, as the markers on copies have it.
+                nullable: true
+                type: string
+              defaultServiceAccount:
+                description: The account that the controller acts as if the spec names none.
+                nullable: true
+                type: string
+              formerJobs:
+                description: The Jobs with a TTL that have run on clusters which are not providers now.
+                items:
+                  description: Clusters on which the same Jobs have run.
+                  properties:
+                    clusterIDs:
+                      description: Their IDs.
+                      items:
+                        type: string
+                      type: array
+                    jobs:
+                      additionalProperties:
+                        type: string
+                      description: As in providers.
+                      type: object
+                  required:
+                  - clusterIDs
+                  - jobs
+                  type: object
+                type: array
+              inventory:
+                description: The types that may have copies. Each is recorded before its first write, so that none is lost.
+                items:
+                  description: A type that may have copies.
+                  properties:
+                    flow:
+                      description: Manifest, Bound, Export or Import.
+                      enum:
+                      - Manifest
+                      - Bound
+                      - Export
+                      - Import
+                      type: string
+                    group:
+                      description: The API group.
+                      type: string
+                    kind:
+                      description: The kind.
+                      type: string
+                    namespaceIndexes:
+                      description: More namespaces, as indexes into status.namespaces, such as 0-4,7.
+                      type: string
+                    namespaced:
+                      description: Whether its objects have a namespace.
+                      type: boolean
+                    namespaces:
+                      description: The namespaces in this cluster that were covered; for manifests, those on the providers.
+                      items:
+                        type: string
+                      type: array
+                    plural:
+                      description: The name of the resource.
+                      type: string
+                    selected:
+                      description: Whether resourceSelector bound it. It then stays bound when its labels change.
+                      type: boolean
+                    version:
+                      description: The version that was last used.
+                      type: string
+                  required:
+                  - flow
+                  - kind
+                  - namespaced
+                  - plural
+                  - version
+                  type: object
+                type: array
+              lastHandledReconcileAt:
+                description: The value of the annotation bindery.dev/requested-at, once its sweep has ended.
+                nullable: true
+                type: string
+              namespaces:
+                description: In a status with very many namespaces, each of them once. The Rust type puts them back in their places.
+                items:
+                  type: string
+                type: array
+              objects:
+                description: Counts of bound, claimed and delivered objects. One that goes to several providers counts once for each.
+                nullable: true
+                properties:
+                  healthy:
+                    description: Those whose copy is up to date and ready.
+                    format: int64
+                    type: integer
+                  synced:
+                    description: Those whose copy is up to date.
+                    format: int64
+                    type: integer
+                  total:
+                    description: All that should have a copy.
+                    format: int64
+                    type: integer
+                required:
+                - healthy
+                - synced
+                - total
+                type: object
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status is about.
+                format: int64
+                type: integer
+              orphanedOn:
+                description: The IDs of clusters that are not providers now, and would have unreachedOrphans if they were.
+                items:
+                  type: string
+                type: array
+              otherShard:
+                description: The value of the annotation bindery.dev/other-shard, once the shard that serves it has seen that.
+                nullable: true
+                type: string
+              pendingSince:
+                description: Since when something has been waiting to be pruned or unbound.
+                format: date-time
+                nullable: true
+                type: string
+              problems:
+                description: The first 20 problems, in a stable order.
+                items:
+                  description: An object, or a whole resource, in trouble.
+                  properties:
+                    message:
+                      description: What is wrong, and what to do.
+                      type: string
+                    name:
+                      description: The name of the object.
+                      type: string
+                    namespace:
+                      description: The namespace of the object.
+                      type: string
+                    provider:
+                      description: The name of its provider.
+                      type: string
+                    reason:
+                      description: A reason, as in conditions.
+                      type: string
+                    resource:
+                      description: As plural.group.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
+              providers:
+                description: The providers, with those that have left the spec and still hold copies.
+                items:
+                  description: One provider.
+                  properties:
+                    clusterID:
+                      description: Its ID, pinned at first contact.
+                      nullable: true
+                      type: string
+                    formerIDs:
+                      description: The clusters that it has replaced. Their objects are re-created on it.
+                      items:
+                        type: string
+                      type: array
+                    jobs:
+                      additionalProperties:
+                        type: string
+                      description: The digest of each Job with a TTL that was created there, by namespace/name. :failed follows if it has failed.
+                      type: object
+                    kubeconfigSecretRef:
+                      description: Its kubeconfig.
+                      properties:
+                        context:
+                          description: 'Default: the current context, else the only one.'
+                          nullable: true
+                          type: string
+                        key:
+                          description: 'Default: kubeconfig, value, value.yaml or config, else the only key.'
+                          nullable: true
+                          type: string
+                        name:
+                          description: The name of the Secret.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    message:
+                      description: Why it fails, and what to do.
+                      nullable: true
+                      type: string
+                    name:
+                      description: Its name in the spec, or the name of its Secret.
+                      type: string
+                    reason:
+                      description: Why it fails.
+                      nullable: true
+                      type: string
+                    selected:
+                      description: Whether providerSelector found it.
+                      type: boolean
+                    state:
+                      description: How a provider fares.
+                      enum:
+                      - Connected
+                      - Failing
+                      - Draining
+                      nullable: true
+                      type: string
+                    unreachedOrphans:
+                      description: An orphaned object was let go without reaching its copy. No stray here is deleted until none is left.
+                      type: boolean
+                  required:
+                  - kubeconfigSecretRef
+                  - name
+                  type: object
+                type: array
+              resources:
+                description: The bound resources.
+                items:
+                  description: One bound resource.
+                  properties:
+                    name:
+                      description: The name of the CRD.
+                      type: string
+                    providers:
+                      description: The names of the providers that offered it when they were last reached.
+                      items:
+                        type: string
+                      type: array
+                    unasked:
+                      description: The names of the providers that could not be asked yet.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - name
+                  type: object
+                type: array
+              shard:
+                description: The selector of the shard that serves it.
+                type: string
+              summary:
+                description: The columns of kubectl get.
+                nullable: true
+                properties:
+                  objects:
+                    description: Synced objects out of all.
+                    type: string
+                  providers:
+                    description: Connected providers out of all, such as 2/3.
+                    type: string
+                required:
+                - objects
+                - providers
+                type: object
+              unhealthy:
+                description: The first 20 copies that are up to date and not ready, in a stable order.
+                items:
+                  description: An object, or a whole resource, in trouble.
+                  properties:
+                    message:
+                      description: What is wrong, and what to do.
+                      type: string
+                    name:
+                      description: The name of the object.
+                      type: string
+                    namespace:
+                      description: The namespace of the object.
+                      type: string
+                    provider:
+                      description: The name of its provider.
+                      type: string
+                    reason:
+                      description: A reason, as in conditions.
+                      type: string
+                    resource:
+                      description: As plural.group.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: Binding
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

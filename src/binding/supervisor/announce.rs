@@ -29,7 +29,7 @@ impl Supervisor {
                 ConditionType::Ready => new_reason && (warning || recovered),
                 ConditionType::Stalled => new_reason && finding.why.reason == Reason::RemovalBlocked,
                 ConditionType::ClaimsClash => earlier.is_none_or(|it| it.message != finding.why.message),
-                ConditionType::Strays => new_reason,
+                ConditionType::Strays | ConditionType::ShardOverlap => new_reason,
                 _ => false,
             };
             if newsworthy {

@@ -2,7 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bindery_api::{Binding, BindingStatus, ConditionType, markers::UNBIND_FINALIZER, status::ObjectCounts};
+use bindery_api::{
+    Binding, BindingStatus, ConditionType,
+    markers::{OTHER_SHARD, UNBIND_FINALIZER},
+    status::ObjectCounts,
+};
 use kube::ResourceExt;
 use tokio::time::Instant;
 
@@ -11,6 +15,7 @@ use crate::{
     binding::{
         clashes,
         conditions::{self, Circumstances, Finding},
+        overlap,
         registry::place_of,
         status::{self, Reports},
     },
@@ -52,6 +57,9 @@ impl Supervisor {
             status::remember(&mut status, &self.binding.spec, &reports, &group);
         }
         status.consumer_id = Some(self.shared.context.consumer.clone());
+        status.default_service_account.clone_from(&self.shared.context.default_account);
+        status.shard.clone_from(&self.shared.context.shard);
+        status.other_shard = self.binding.annotations().get(OTHER_SHARD).cloned();
         self.resuming &= !answered || suspended;
         let findings =
             if self.resuming { Vec::new() } else { self.assess(&mut status, &reports, suspended, halted) };
@@ -136,6 +144,10 @@ impl Supervisor {
             clashes: &self.clashes(&status.clashes),
         };
         let mut findings = conditions::findings(reports, &circumstances);
+        if let Some((why, left)) = overlap::report(&self.binding, &self.shared.context.shard) {
+            findings.push((ConditionType::ShardOverlap, Finding { holds: Some(true), why }));
+            self.wake_at(Instant::now() + left);
+        }
         // Nothing else is known while it is suspended.
         findings.retain(|(part, _)| !suspended || *part == ConditionType::Ready);
         status.conditions = conditions::stamp(&findings, status.observed_generation, &status.conditions);

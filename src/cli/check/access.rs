@@ -21,11 +21,13 @@ pub struct Subject<'a> {
     pub account: Option<&'a Place>,
     /// What messages call them.
     pub title: String,
+    /// What the controller was last refused. Some rights, such as those that a delivered Role grants, show only so.
+    pub refusal: Option<&'a str>,
 }
 
 impl<'a> Subject<'a> {
     pub fn account(session: &'a Session, account: &'a Place) -> Self {
-        Self { session, account: Some(account), title: format!("ServiceAccount {account}") }
+        Self { session, account: Some(account), title: format!("ServiceAccount {account}"), refusal: None }
     }
 
     /// Reports each rule that is missing, or that none is.
@@ -33,7 +35,10 @@ impl<'a> Subject<'a> {
         let title = &self.title;
         match self.missing(rules).await {
             Err(error) => report.warn(format!("{title}: rights not checked: {error}")),
-            Ok(missing) if missing.is_empty() => report.pass(format!("{title}: no right is missing")),
+            Ok(missing) if missing.is_empty() => match self.refusal {
+                None => report.pass(format!("{title}: no right is missing")),
+                Some(refusal) => report.fail(format!("{title}: at the controller's last attempt, {refusal}")),
+            },
             Ok(missing) => missing.iter().try_for_each(|rule| report.fail(format!("{title}: grant {rule}"))),
         }
     }

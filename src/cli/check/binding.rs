@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use bindery_api::{Binding, ConditionType, markers::Owner, status::Flow};
+use bindery_api::{Binding, ConditionType, Reason, markers::Owner, status::Flow};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::Selector;
 
-use super::{Report, access::Subject, install::Controller};
+use super::{Outcome, Report, access::Subject, install::Controller};
 use crate::{
     binding::{Inspector, place_of, resources_of},
     cli::{
@@ -44,7 +44,9 @@ pub async fn check(
     let bound: BTreeMap<_, _> = recorded.chain(offered).map(|kind| (kind.resource(), kind)).collect();
     let bound: Vec<_> = bound.into_values().collect();
 
-    let acting = binding.spec.service_account_name.as_deref().or(controller.default_account.as_deref());
+    let default = binding.status.as_ref().and_then(|status| status.default_service_account.as_deref());
+    let acting =
+        binding.spec.service_account_name.as_deref().or(default).or(controller.default_account.as_deref());
     let mut own = rights::to_supervise(binding, &bound, acting);
     let work = rights::to_act(binding, &bound, &covered);
     match acting {
@@ -96,8 +98,13 @@ impl Providers<'_> {
                 Ok((kinds, connection)) => {
                     report.pass(format!("{title}: connected to cluster {}", connection.identity.id))?;
                     let rules = self.rules(&connection.session, &kinds).await;
-                    let subject = Subject { session: &connection.session, account: None, title };
-                    subject.check(rules, report).await?;
+                    let problems = binding.observed().into_iter().flat_map(|status| &status.problems);
+                    let mut problems = problems
+                        .filter(|it| it.provider == name && it.reason == Reason::Forbidden.to_string());
+                    let refusal = problems.next().map(|problem| &*problem.message);
+                    Subject { session: &connection.session, account: None, title, refusal }
+                        .check(rules, report)
+                        .await?;
                     offered.extend(kinds);
                 }
                 Err(problem) => {
@@ -153,7 +160,12 @@ fn check_status(binding: &Binding, report: &mut Report) -> Result<()> {
         Some(ready) if ready.status == "True" => report.pass("the controller reports Ready"),
         Some(ready) => {
             let said = format!("the controller reports {}: {}", ready.reason, ready.message);
-            report.warn(format!("{said}; {} shows more", command("status")))
+            let is_fault = ready.status == "False"
+                && ![Reason::Progressing, Reason::Unbinding].iter().any(|it| ready.reason == it.to_string());
+            report.add(
+                if is_fault { Outcome::Failed } else { Outcome::Warning },
+                format!("{said}; {} shows more", command("status")),
+            )
         }
     }
 }

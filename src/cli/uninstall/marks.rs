@@ -8,7 +8,7 @@ use bindery_api::{
     markers::{BINDING, DEFINED_BY, PLACED_ON, PREFIX, PROBLEM},
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     binding::resources_of,
@@ -37,8 +37,11 @@ pub async fn bound_kinds(session: &Session, bindings: &[Binding]) -> Result<Vec<
     Ok(kinds)
 }
 
-/// Takes our finalizers and placement marks off every object of these kinds. Returns how many had any.
-pub async fn strip(session: &Session, kinds: &[Kind]) -> Result<usize> {
+/// The patch that takes some marks off an object, if it has any.
+type Removal = fn(&Meta) -> Option<Value>;
+
+/// Takes marks off every object of these kinds. Returns how many had any.
+pub async fn strip(session: &Session, kinds: &[Kind], removal: Removal) -> Result<usize> {
     let mut count = 0;
     for kind in kinds {
         let marked = match session.find(&ListQuery::new(kind, ""), |meta| removal(meta).is_some()).await {
@@ -46,13 +49,13 @@ pub async fn strip(session: &Session, kinds: &[Kind]) -> Result<usize> {
             marked => marked?,
         };
         count += marked.len();
-        let patches = stream::iter(marked).map(|meta| strip_one(session, kind, meta));
+        let patches = stream::iter(marked).map(|meta| strip_one(session, kind, meta, removal));
         patches.buffer_unordered(AT_ONCE).try_collect::<()>().await?;
     }
     Ok(count)
 }
 
-async fn strip_one(session: &Session, kind: &Kind, meta: Meta) -> Result<()> {
+async fn strip_one(session: &Session, kind: &Kind, meta: Meta, removal: Removal) -> Result<()> {
     let place = meta.place();
     let mut current = Some(meta);
     for _ in 0..ATTEMPTS {
@@ -66,8 +69,13 @@ async fn strip_one(session: &Session, kind: &Kind, meta: Meta) -> Result<()> {
     bail!("something keeps changing {} {place}; stop it, and uninstall again", kind.resource())
 }
 
-/// The markers on copies are not among these: they let a later install take the copies back.
-fn removal(meta: &Meta) -> Option<Value> {
+pub fn finalizers(meta: &Meta) -> Option<Value> {
+    let others: Vec<_> = meta.finalizers.iter().filter(|finalizer| !finalizer.starts_with(PREFIX)).collect();
+    (others.len() < meta.finalizers.len()).then(|| meta.version().patch(json!({ "finalizers": others })))
+}
+
+/// Finalizers and placement marks. The markers on copies stay: they let a later install take the copies back.
+pub fn all(meta: &Meta) -> Option<Value> {
     let ours = |finalizer: &str| finalizer.starts_with(PREFIX);
     let marked = meta.finalizers.iter().any(|finalizer| ours(finalizer))
         || meta.label(PLACED_ON).is_some()

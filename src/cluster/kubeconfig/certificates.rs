@@ -13,8 +13,9 @@ use crate::{
     object::{Problem, Result, problem},
 };
 
-const CERTIFICATE: &[&str] = &["CERTIFICATE"];
-const PRIVATE_KEY: &[&str] = &["PRIVATE KEY", "RSA PRIVATE KEY", "EC PRIVATE KEY"];
+const CERTIFICATE: &str = "CERTIFICATE";
+/// Its label may start with the name of any algorithm.
+const PRIVATE_KEY: &str = "PRIVATE KEY";
 
 /// The certificates that the cluster's own must descend from, in DER.
 pub fn authorities(cluster: Section<'_>) -> Result<Option<Vec<Vec<u8>>>> {
@@ -49,8 +50,8 @@ pub fn set_identity(auth: &mut AuthInfo, chain: &[u8], key: &[u8]) -> Result<()>
     Ok(())
 }
 
-/// The blocks with one of `tags`: at least one.
-fn blocks(bytes: &[u8], field: &str, tags: &[&str]) -> Result<Vec<Pem>> {
+/// The blocks with this label: at least one.
+fn blocks(bytes: &[u8], field: &str, tag: &str) -> Result<Vec<Pem>> {
     let all =
         pem::parse_many(bytes).map_err(|_| invalid(format!("`{field}` holds damaged PEM; copy it again")))?;
     let is_encrypted =
@@ -58,7 +59,8 @@ fn blocks(bytes: &[u8], field: &str, tags: &[&str]) -> Result<Vec<Pem>> {
     if all.iter().any(is_encrypted) {
         return Err(invalid(format!("`{field}` is encrypted; remove the passphrase with `openssl pkey`")));
     }
-    let wanted = all.iter().filter(|block| tags.contains(&block.tag()));
+    let wanted =
+        all.iter().filter(|block| block.tag() == tag || tag == PRIVATE_KEY && block.tag().ends_with(tag));
     let wanted: Vec<_> = wanted.map(|block| Pem::new(block.tag(), block.contents())).collect();
     if !wanted.is_empty() {
         return Ok(wanted);
@@ -66,8 +68,8 @@ fn blocks(bytes: &[u8], field: &str, tags: &[&str]) -> Result<Vec<Pem>> {
     if text::base64(&String::from_utf8_lossy(bytes)).is_some_and(|inner| inner.starts_with(b"-----BEGIN")) {
         return Err(invalid(format!("`{field}` was base64-encoded twice; encode it once")));
     }
-    let tags = tags.join(" or ");
-    Err(invalid(format!("`{field}` holds no PEM block of the type {tags}; check what was encoded")))
+
+    Err(invalid(format!("`{field}` holds no PEM block of the type {tag}; check what was encoded")))
 }
 
 /// A server answers an expired certificate with a bare 401. One that cannot be parsed is left for TLS to

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::{Crd, schema};
 use crate::{
-    cluster::{ListQuery, discovery::is_established},
+    cluster::{ListQuery, Reply, discovery::is_established},
     link::{Effect, Pass, Request, Role, Write, Written},
     object::{Kind, Place, Problem, Result, Version, problem},
     source::{Scope, claims::jsonpath::Path},
@@ -91,7 +91,7 @@ impl Installer<'_> {
             let derived = schema::derive(offered, resource.version.as_deref(), installed);
             derived.map_err(|message| Problem::new(Reason::SchemaMismatch, message))
         };
-        let Some(installed) = installed else { return derive().map(Some) };
+        let Some(installed) = installed else { return Ok(Some(self.as_stored(derive()?, false).await)) };
         let Some(definer) = installed.annotations().get(DEFINED_BY) else {
             let message = "this cluster has a CRD of that name which bindery did not install; set schema: External to use it";
             return Err(Problem::new(Reason::ForeignCRD, message));
@@ -104,7 +104,10 @@ impl Installer<'_> {
         if is_anothers || !is_first_to_offer(pass, &resource.name) {
             return Ok(None);
         }
-        let spec = derive()?;
+        let mut spec = derive()?;
+        if spec != installed.spec {
+            spec = self.as_stored(spec, true).await;
+        }
         if spec == installed.spec {
             return Ok((!ours).then_some(spec));
         }
@@ -112,6 +115,22 @@ impl Installer<'_> {
             self.hold_back(installed, &spec).await?;
         }
         Ok(Some(spec))
+    }
+
+    /// The spec without the fields that the consumer's version of Kubernetes lacks, and that an apply would be refused
+    /// for. If a dry run cannot tell, the apply says what is wrong.
+    async fn as_stored(&self, spec: Spec, exists: bool) -> Spec {
+        let (home, kind, name) = (&self.pass.config.home, Kind::of::<Crd>(), &self.resource.name);
+        let reply: Reply<Crd> = if exists {
+            let patch = json!([{ "op": "replace", "path": "/spec", "value": spec }]);
+            home.dry_run_patch(&kind, &Place::global(name), &patch).await
+        } else {
+            let approval = self.offered.annotations().get(API_APPROVED);
+            let metadata = json!({ "name": name, "annotations": { API_APPROVED: approval.cloned().unwrap_or_default() } });
+            let crd = json!({ "apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata, "spec": spec });
+            home.create(&kind, &Place::default(), "?dryRun=All&fieldValidation=Ignore", &crd).await
+        };
+        reply.map_or(spec, |crd| crd.spec)
     }
 
     /// A removed field loses its stored values for good. A default where a claim reads lets the provider choose

@@ -88,10 +88,15 @@ impl Grant {
     /// Assumed where a reply does not say.
     const SHORT_LIFE: Duration = Duration::from_mins(10);
 
-    fn renew_at(&self, now: Timestamp) -> Timestamp {
+    /// The metadata server hands out the same token until 5 minutes of it remain, so asking earlier gains nothing.
+    const CACHED_UNTIL: Duration = Duration::from_mins(4);
+
+    fn renew_at(&self, now: Timestamp, is_cached: bool) -> Timestamp {
         let until = self.expire_time.and_then(|end| Duration::try_from(end.duration_since(now)).ok());
         let life = self.expires_in.map(Duration::from_secs).or(until).unwrap_or(Self::SHORT_LIFE);
-        now.checked_add(life.clamp(Duration::from_secs(2), Duration::from_hours(12)) / 2).unwrap_or(now)
+        let life = life.clamp(Duration::from_secs(2), Duration::from_hours(12));
+        let left = if is_cached { Self::CACHED_UNTIL.min(life / 2) } else { life / 2 };
+        now.checked_add(life.saturating_sub(left)).unwrap_or(now)
     }
 }
 
@@ -150,7 +155,8 @@ impl<'a> Identity<'a> {
         if grant.access_token.is_empty() || !grant.access_token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(problem!(Unreachable, "cannot get a token: the reply is not what Google sends"));
         }
-        let renew_at = grant.renew_at(asked_at);
+        let renew_at =
+            grant.renew_at(asked_at, matches!(self.proof, Proof::Workload) && self.impersonate.is_none());
         Ok(self.sealed(grant.access_token, renew_at))
     }
 
@@ -320,7 +326,15 @@ mod tests {
             (r#"{"access_token":"t","expires_in":18446744073709551615}"#, 6 * 3600),
         ] {
             let grant: Grant = serde_json::from_str(reply).unwrap();
-            assert_eq!(grant.renew_at(Timestamp::UNIX_EPOCH).as_second(), seconds, "{reply}");
+            assert_eq!(grant.renew_at(Timestamp::UNIX_EPOCH, false).as_second(), seconds, "{reply}");
+        }
+    }
+
+    #[test]
+    fn a_token_of_the_metadata_server_is_renewed_when_that_has_a_new_one() {
+        for (life, seconds) in [(3600, 3360), (900, 660), (200, 100)] {
+            let grant = Grant { access_token: String::new(), expires_in: Some(life), expire_time: None };
+            assert_eq!(grant.renew_at(Timestamp::UNIX_EPOCH, true).as_second(), seconds);
         }
     }
 
