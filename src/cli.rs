@@ -19,6 +19,7 @@ mod controller;
 mod diff;
 mod export;
 mod install;
+mod pack;
 mod prune;
 mod reconcile;
 mod resume;
@@ -31,6 +32,7 @@ mod uninstall;
 mod binding_flags;
 mod changes;
 mod confirm;
+mod files;
 mod installation;
 mod manifest;
 mod output;
@@ -58,6 +60,8 @@ enum Command {
     Export(export::Args),
     /// Bind resources of a provider whose kubeconfig you have
     Bind(bind::Args),
+    /// Check manifests, and print them compressed in one ConfigMap or Secret
+    Pack(pack::Args),
     /// Show providers, resources, counts and problems
     Status(status::Args),
     /// Follow one object to its Binding, provider and copy
@@ -127,6 +131,7 @@ async fn dispatch(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Consumers(args) => Box::pin(consumers::run(args, target)).await,
         Command::Uninstall(args) => Box::pin(uninstall::run(args, target)).await,
         Command::AfterHelmUninstall(patience) => Box::pin(uninstall::after_helm(patience, target)).await,
+        Command::Pack(args) => pack::run(&args, target),
         Command::Completion(args) => completion::run(&args),
         Command::Controller(args) => Box::pin(controller::run(*args, target)).await,
     }?;

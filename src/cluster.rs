@@ -19,7 +19,7 @@ pub mod transport;
 mod triggers;
 mod watch;
 
-pub use connect::{Connection, Connector, Identity};
+pub use connect::{Connection, Connector, Identity, Marks};
 pub use error::{Error, Reply, root_cause};
 pub use home::{cluster_id, home_session, is_label_value, load_kubeconfig, read_kubeconfig};
 pub use limits::{Gate, TokenBucket};

@@ -17,6 +17,7 @@ use crate::{
     cluster::{ListQuery, Session, Triggers, cluster_id, is_label_value, kubeconfig::Allowances},
     fleet,
     link::Live,
+    source::manifests::DEFAULT_HOSTS,
     telemetry,
 };
 
@@ -39,6 +40,9 @@ pub struct Options {
     /// The only servers and proxies that kubeconfigs may name: host, host:port or *.suffix
     #[arg(long, value_name = "SERVERS", value_delimiter = ',')]
     allowed_servers: Vec<String>,
+    /// The only hosts that the artifacts of Flux sources may come from: host, host:port or *.suffix
+    #[arg(long, value_name = "HOSTS", value_delimiter = ',', default_values = DEFAULT_HOSTS)]
+    artifact_hosts: Vec<String>,
     /// Commands that kubeconfigs in the controller's namespace may run for credentials
     #[arg(long, value_name = "COMMANDS", value_delimiter = ',')]
     allow_exec: Vec<String>,
@@ -140,6 +144,7 @@ async fn lead(home: &Session, namespace: &str, options: &Options, own_id: String
             exec: options.allow_exec.clone(),
             servers: options.allowed_servers.clone(),
         },
+        artifact_hosts: options.artifact_hosts.clone(),
         default_account: options.default_service_account.clone(),
         poll_window: options.poll_window,
         registry: Arc::default(),

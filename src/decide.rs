@@ -8,7 +8,7 @@
 
 mod desired;
 pub mod drift;
-mod expression;
+pub mod expression;
 mod facts;
 mod fields;
 mod health;

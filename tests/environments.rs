@@ -38,7 +38,8 @@ fn the_command_line_chooses_its_proxy_as_kubectl_does() {
         (&direct, true, "*", true),
     ] {
         let tunnel = Tunnel::start();
-        let cluster = json!({"tls-server-name": "kubernetes", "proxy-url": names_proxy.then(|| tunnel.url())});
+        let cluster =
+            json!({"tls-server-name": "kubernetes", "proxy-url": names_proxy.then(|| tunnel.url())});
         let mut status = bindery();
         status.args([
             "status",

@@ -8,6 +8,7 @@ mod allowances;
 mod applying;
 mod binding_status;
 mod bounds;
+mod bundles;
 mod change_cost;
 mod claims;
 mod cli;

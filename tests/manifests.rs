@@ -99,7 +99,7 @@ pub fn copy_of(w: &World, provider: &Cluster, manifest: &Value) -> Object {
 
 /// Plays the Deployment controller: every pod of the present spec is up.
 #[track_caller]
-fn roll_out(deployment: &Object) {
+pub fn roll_out(deployment: &Object) {
     let seen = deployment.wait_exists();
     let replicas = &seen["spec"]["replicas"];
     deployment.patch_status(json!({

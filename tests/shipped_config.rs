@@ -61,7 +61,11 @@ fn everything_shipped() -> Vec<(String, String)> {
     let samples = entries("config/samples").into_iter().filter(|path| path.is_file());
     let environments =
         entries("config/samples/fleet-delivery").into_iter().filter(|path| !path.ends_with("base"));
-    for path in samples.chain(environments).chain(entries("config/overlays")) {
+    for path in samples
+        .chain(environments)
+        .chain(entries("config/overlays"))
+        .chain([repository("config/flux").into()])
+    {
         let name = path.display().to_string();
         let yaml = if path.is_dir() { kustomize(&name) } else { fs::read_to_string(path).unwrap() };
         shipped.push((name, yaml));
@@ -81,6 +85,7 @@ fn assert_the_binary_takes_the_arguments(name: &str, deployment: &Value) {
 fn a_real_server_accepts_every_overlay_and_sample() {
     let cluster = Cluster::private();
     cluster.install_bindery_crds();
+    cluster.namespace("flux-system");
     let shipped = everything_shipped();
     assert!(shipped.len() >= 15, "only {} were found", shipped.len());
     for (name, yaml) in shipped {
@@ -88,7 +93,9 @@ fn a_real_server_accepts_every_overlay_and_sample() {
             match object["kind"].as_str().unwrap() {
                 // A dry run would not create it for the objects that follow.
                 "Namespace" => drop(cluster.apply(object)),
-                "Deployment" => assert_the_binary_takes_the_arguments(&name, &object),
+                "Deployment" if object["metadata"]["name"] != "storefront" => {
+                    assert_the_binary_takes_the_arguments(&name, &object);
+                }
                 _ => {}
             }
         }

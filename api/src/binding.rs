@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     checks::{HealthCheck, IgnoreFields},
     claim::{ClaimReference, ClaimedResource, Direction, PermissionClaim},
+    manifests::{LocalRef, ManifestSource, SourceKind, SourceRef, Values},
     mapping::Mapping,
 };
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
 
 mod checks;
 mod claim;
+mod manifests;
 mod mapping;
 
 /// Which APIs to use from which providers, and what to deliver to them.
@@ -96,10 +98,20 @@ pub struct BindingSpec {
     #[schemars(length(max = 64))]
     pub permission_claims: Vec<PermissionClaim>,
 
-    /// ConfigMaps and Secrets in this namespace whose keys hold manifests for every provider.
+    /// The ConfigMaps, Secrets and Flux sources in this namespace that hold manifests for every provider.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub manifests: Vec<ManifestSource>,
+
+    /// What sources with substitute can refer to. Every entry that matches a provider applies, and later ones win.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub values: Vec<Values>,
+
+    /// Bindings in this namespace that must be healthy on a cluster before that gets a new revision of the manifests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub depends_on: Vec<LocalRef>,
 
     /// What ready means, for resources that have no condition Ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -270,30 +282,6 @@ pub enum DeletionPolicy {
     Delete,
     /// Never delete a bound copy.
     Orphan,
-}
-
-/// A ConfigMap or a Secret whose keys hold manifests.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.configMapRef) != has(self.secretRef)",
-    "message": "set exactly one of configMapRef and secretRef",
-}]))]
-pub struct ManifestSource {
-    /// A ConfigMap in this namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub config_map_ref: Option<LocalRef>,
-    /// A Secret in this namespace.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub secret_ref: Option<LocalRef>,
-}
-
-/// An object in the same namespace.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct LocalRef {
-    /// Its name.
-    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
-    pub name: String,
 }
 
 /// Where the Lease that names this Binding is kept.

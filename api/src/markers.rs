@@ -52,6 +52,13 @@ pub const REQUESTED_AT: &str = "bindery.dev/requested-at";
 /// Annotation on a Binding: `<time> <selector>` of a shard that selects it too, and leaves it to another.
 pub const OTHER_SHARD: &str = "bindery.dev/other-shard";
 
+/// The type of the Secrets that store a revision, and their label, whose value is the revision.
+pub const REVISION: &str = "bindery.dev/revision";
+/// Label on those Secrets: the owner label of their Binding.
+pub const REVISION_OF: &str = "bindery.dev/revision-of";
+/// Annotation on a copy whose name is filled in: digests of that name as written, and of its provider's labels.
+pub const RENDERED_FROM: &str = "bindery.dev/rendered-from";
+
 /// Finalizer on a Binding, until it has let go of everything.
 pub const UNBIND_FINALIZER: &str = "bindery.dev/unbind";
 /// Finalizer on a kubeconfig Secret that a Binding uses.

@@ -115,6 +115,10 @@ pub enum Reason {
     InvalidExpression,
     /// The selectors of two shards match the Binding.
     ShardOverlap,
+    /// A Flux source has no artifact, or that cannot be fetched.
+    SourceNotReady,
+    /// A new revision waits for a Binding in `dependsOn`.
+    DependencyNotReady,
 }
 
 impl Reason {

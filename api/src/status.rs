@@ -51,6 +51,15 @@ pub struct BindingStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_jobs: Vec<FormerJobs>,
 
+    /// A digest of the newest manifests, with their substitute and values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// What Flux calls the artifacts in that revision.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub source_revisions: Vec<SourceRevision>,
+    /// A digest of the sources as they were read for that revision. It tells other Bindings whether this status is behind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sources_digest: Option<String>,
     /// The bound resources.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<ResourceStatus>,
@@ -116,6 +125,15 @@ pub struct ProviderStatus {
     /// Why it fails, and what to do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The last revision that was fully applied there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// How the objects of that revision fare.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<RevisionHealth>,
+    /// A later revision that it has been given, and does not have in full.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempted_revision: Option<String>,
     /// Whether providerSelector found it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub selected: bool,
@@ -128,6 +146,30 @@ pub struct ProviderStatus {
     /// The digest of each Job with a TTL that was created there, by namespace/name. :failed follows if it has failed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub jobs: BTreeMap<String, String>,
+}
+
+/// How the manifests of one revision fare on one provider. The worst of their objects counts.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display,
+)]
+pub enum RevisionHealth {
+    /// Every object is ready.
+    Healthy,
+    /// One is not ready yet.
+    Progressing,
+    /// One has failed.
+    Failed,
+    /// The provider cannot be seen, or no longer has exactly that revision.
+    Unknown,
+}
+
+/// The revision of one Flux source.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceRevision {
+    /// As kind/name.
+    pub source: String,
+    /// Such as a branch and a commit.
+    pub revision: String,
 }
 
 /// Clusters on which the same Jobs have run.

@@ -57,6 +57,21 @@ spec:
                 - Delete
                 - Orphan
                 type: string
+              dependsOn:
+                description: Bindings in this namespace that must be healthy on a cluster before that gets a new revision of the manifests.
+                items:
+                  description: An object in the same namespace.
+                  properties:
+                    name:
+                      description: Its name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
               healthChecks:
                 description: What ready means, for resources that have no condition Ready.
                 items:
@@ -167,12 +182,12 @@ spec:
                 - name
                 type: object
               manifests:
-                description: ConfigMaps and Secrets in this namespace whose keys hold manifests for every provider.
+                description: The ConfigMaps, Secrets and Flux sources in this namespace that hold manifests for every provider.
                 items:
-                  description: A ConfigMap or a Secret whose keys hold manifests.
+                  description: One source of manifests.
                   properties:
                     configMapRef:
-                      description: A ConfigMap in this namespace.
+                      description: A ConfigMap in this namespace. Each key is a file, and one that ends in .gz is gzip.
                       nullable: true
                       properties:
                         name:
@@ -184,7 +199,7 @@ spec:
                       - name
                       type: object
                     secretRef:
-                      description: A Secret in this namespace.
+                      description: A Secret in this namespace, likewise.
                       nullable: true
                       properties:
                         name:
@@ -195,10 +210,37 @@ spec:
                       required:
                       - name
                       type: object
+                    sourceRef:
+                      description: A Flux source in this namespace.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: Its kind.
+                          enum:
+                          - GitRepository
+                          - OCIRepository
+                          - Bucket
+                          type: string
+                        name:
+                          description: Its name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        path:
+                          description: 'Every .yaml, .yml and .json file under this path is read. Default: the root.'
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    substitute:
+                      description: Replace each ${{ expression }} with its value, by CEL over values and provider.
+                      type: boolean
                   type: object
                   x-kubernetes-validations:
-                  - message: set exactly one of configMapRef and secretRef
-                    rule: has(self.configMapRef) != has(self.secretRef)
+                  - message: set exactly one of configMapRef, secretRef and sourceRef
+                    rule: '[has(self.configMapRef), has(self.secretRef), has(self.sourceRef)].filter(set, set).size() == 1'
                 maxItems: 256
                 type: array
               mapping:
@@ -563,6 +605,66 @@ spec:
                 x-kubernetes-validations:
                 - message: write a duration of at least 1s in whole h, m, s or ms, such as 30s or 1h30m
                   rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
+              values:
+                description: What sources with substitute can refer to. Every entry that matches a provider applies, and later ones win.
+                items:
+                  description: Values for some providers.
+                  properties:
+                    providerSelector:
+                      description: 'Only the providers whose kubeconfig Secret has these labels. Unset: all.'
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          items:
+                            properties:
+                              key:
+                                maxLength: 317
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                type: string
+                              operator:
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                            type: string
+                          description: Labels that must all be present, with these values.
+                          maxProperties: 64
+                          type: object
+                          x-kubernetes-validations:
+                          - message: write each label key as <name> or <domain>/<name>, in letters, digits, '-', '_' and '.'
+                            rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                      type: object
+                    set:
+                      description: Values of any type, by name. Each replaces an earlier one of that name as a whole.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - set
+                  type: object
+                maxItems: 64
+                type: array
               wait:
                 description: Be Ready only once every copy is healthy.
                 type: boolean
@@ -825,6 +927,10 @@ spec:
                 items:
                   description: One provider.
                   properties:
+                    attemptedRevision:
+                      description: A later revision that it has been given, and does not have in full.
+                      nullable: true
+                      type: string
                     clusterID:
                       description: Its ID, pinned at first contact.
                       nullable: true
@@ -834,6 +940,15 @@ spec:
                       items:
                         type: string
                       type: array
+                    health:
+                      description: How the manifests of one revision fare on one provider. The worst of their objects counts.
+                      enum:
+                      - Healthy
+                      - Progressing
+                      - Failed
+                      - Unknown
+                      nullable: true
+                      type: string
                     jobs:
                       additionalProperties:
                         type: string
@@ -867,6 +982,10 @@ spec:
                       type: string
                     reason:
                       description: Why it fails.
+                      nullable: true
+                      type: string
+                    revision:
+                      description: The last revision that was fully applied there.
                       nullable: true
                       type: string
                     selected:
@@ -910,8 +1029,32 @@ spec:
                   - name
                   type: object
                 type: array
+              revision:
+                description: A digest of the newest manifests, with their substitute and values.
+                nullable: true
+                type: string
               shard:
                 description: The selector of the shard that serves it.
+                type: string
+              sourceRevisions:
+                description: What Flux calls the artifacts in that revision.
+                items:
+                  description: The revision of one Flux source.
+                  properties:
+                    revision:
+                      description: Such as a branch and a commit.
+                      type: string
+                    source:
+                      description: As kind/name.
+                      type: string
+                  required:
+                  - revision
+                  - source
+                  type: object
+                type: array
+              sourcesDigest:
+                description: A digest of the sources as they were read for that revision. It tells other Bindings whether this status is behind.
+                nullable: true
                 type: string
               summary:
                 description: The columns of kubectl get.

@@ -3,6 +3,7 @@
 
 mod baseline;
 mod bulk;
+mod bundle;
 mod distance;
 mod fleet;
 mod latency;
@@ -56,7 +57,7 @@ struct Options {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(10..=100_000))]
     edits: Option<u32>,
     /// What to measure.
-    #[arg(value_enum, default_values = ["bulk", "latency", "fleet", "distance"])]
+    #[arg(value_enum, default_values = ["bulk", "latency", "fleet", "distance", "bundle"])]
     scenarios: Vec<Scenario>,
 }
 
@@ -70,6 +71,8 @@ enum Scenario {
     Fleet,
     /// Bulk sync and one edit, with a round trip of 50 ms to the provider.
     Distance,
+    /// A bundle of 5 MB to one provider, beside kubectl; and to 20.
+    Bundle,
     /// Peak memory with ten times the objects. It takes longer than all the others together.
     Memory,
 }
@@ -124,6 +127,7 @@ async fn run(bench: &Bench, scenarios: &[Scenario], dir: &Path) -> Result<()> {
             Scenario::Latency => Box::pin(latency::run(bench, &dir)).await,
             Scenario::Fleet => Box::pin(fleet::run(bench, &dir)).await,
             Scenario::Distance => Box::pin(distance::run(bench, &dir)).await,
+            Scenario::Bundle => Box::pin(bundle::run(bench, &dir)).await,
             Scenario::Memory => Box::pin(bulk::memory(bench, &dir)).await,
         };
         result.with_context(|| format!("{scenario:?} failed"))?;

@@ -31,6 +31,7 @@ pub struct Context {
     /// The cluster's real ID, which differs after a restore.
     pub own_id: String,
     pub allowances: Allowances,
+    pub artifact_hosts: Vec<String>,
     pub default_account: Option<String>,
     pub poll_window: Duration,
     pub registry: Arc<Registry>,

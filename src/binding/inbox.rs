@@ -16,6 +16,10 @@ pub struct Mail {
     /// Kubeconfig Secrets, by name.
     pub credentials: BTreeSet<String>,
     pub manifests: bool,
+    /// A Flux source has been written to, which need not mean a new artifact.
+    pub artifacts: bool,
+    /// A Binding in `dependsOn` has got further.
+    pub dependencies: bool,
     pub crds: BTreeSet<String>,
     /// A watch had a gap, so anything may have changed.
     pub missed: bool,

@@ -21,7 +21,10 @@ use crate::{
     decide::{Key, removal::Cause, view::Addition},
     link::{ById, DryRun, Effect, Group, Link, Links, PlannedWrite, Record, Report, Role, connect},
     object::{Kind, Object, Place, Problem, Result},
-    source::{self, Claims, manifests::Patience},
+    source::{
+        self, Claims,
+        manifests::{DEFAULT_HOSTS, Files, Memory, Patience},
+    },
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,7 +62,9 @@ impl Planned {
         let on = |report: &Report, problem: &Problem| status::listed(Some(report), "", problem);
         let mut problems: Vec<_> =
             reports.links.iter().filter_map(|report| Some(on(report, report.provider.failure()?))).collect();
-        let unread = |reason| !matches!(reason, Reason::Progressing | Reason::SchemaMismatch);
+        let unread = |reason| {
+            !matches!(reason, Reason::Progressing | Reason::SchemaMismatch | Reason::DependencyNotReady)
+        };
         let complete = problems.is_empty()
             && reports.unlisted.is_none()
             && !status::type_problems(reports).any(|(_, type_problem)| unread(type_problem.problem.reason));
@@ -78,11 +83,13 @@ pub struct Inspector {
     home: Session,
     binding: Binding,
     allowances: Allowances,
+    /// Manifests in place of the Binding's own.
+    pub local: Option<Files>,
 }
 
 impl Inspector {
     pub fn new(home: &Session, binding: &Binding, allowances: Allowances) -> Self {
-        Self { home: home.clone(), binding: binding.clone(), allowances }
+        Self { home: home.clone(), binding: binding.clone(), allowances, local: None }
     }
 
     /// A fresh connection to each provider, by its name.
@@ -124,7 +131,7 @@ impl Inspector {
         if !self.unbinds(scenario) {
             source::validate(&self.binding.spec)?;
         }
-        let dry_run = Arc::<DryRun>::default();
+        let dry_run = Arc::new(DryRun::new(scenario == Scenario::Sweep));
         let context = self.context(dry_run.clone()).await?;
         let (mut links, router, lasting) = self.links(&context, scenario).await?;
         // Where an object goes, and whether a provider has drained, only a sweep of them all shows.
@@ -171,7 +178,7 @@ impl Inspector {
         let patience = if scenario == Scenario::Pending { Patience::None } else { Patience::Applied };
         let lasting = Lasting::new(
             Group::new(Record { orphaned_on: BTreeSet::new(), ..status::record(&stored) }, None),
-            patience,
+            Memory::new(patience, self.local.clone()),
             None,
         );
         let (spec, bound) = context.spec(&binding, &resolved, &lasting);
@@ -208,6 +215,7 @@ impl Inspector {
             allowances: self.allowances.clone(),
             default_account: status.and_then(|status| status.default_service_account.clone()),
             shard: String::new(),
+            artifact_hosts: DEFAULT_HOSTS.map(String::from).into(),
             poll_window: Duration::ZERO,
             registry: Arc::new(registry),
             writer: dry_run,

@@ -58,6 +58,7 @@ fn start(network: &Network) -> AbortOnDropHandle<()> {
         own_id: "home".into(),
         allowances: Allowances::default(),
         default_account: None,
+        artifact_hosts: Vec::new(),
         shard: String::new(),
         poll_window: Duration::from_mins(1),
         registry: Arc::default(),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bindery_api::{
-    Binding, Reason,
+    Binding, ConditionType, Reason,
     binding::{Mapping, SchemaPolicy},
     status::Flow,
 };
@@ -46,6 +46,8 @@ pub struct Concerned {
     pub neighbours: BTreeSet<Place>,
     /// Those that may be waiting for a copy which it has now let go of.
     pub waiting: Vec<Place>,
+    /// Those that have it in `dependsOn`.
+    pub dependents: Vec<Place>,
 }
 
 pub fn place_of(binding: &Binding) -> Place {
@@ -114,6 +116,18 @@ fn holdings(binding: &Binding) -> Option<impl PartialEq> {
     Some((status.observed_generation, sizes, &status.pending_since, &status.conditions))
 }
 
+/// What its dependents wait for.
+fn progress(binding: &Binding) -> Option<impl PartialEq> {
+    let status = binding.observed()?;
+    let providers: Vec<_> =
+        status.providers.iter().map(|it| (&it.cluster_id, &it.revision, it.health)).collect();
+    Some((
+        &status.sources_digest,
+        providers,
+        status.condition(ConditionType::Ready).map(|ready| &ready.status),
+    ))
+}
+
 impl Registry {
     /// Stores or forgets one Binding.
     pub fn set(&self, place: &Place, binding: Option<&Arc<Binding>>) -> Concerned {
@@ -145,6 +159,13 @@ impl Registry {
         let mut concerned = Concerned::default();
         if before.is_some() && before.map(holdings) != after.map(holdings) {
             concerned.waiting.extend(self.store.read().waiting.iter().filter(|it| *it != place).cloned());
+        }
+        if after.is_some() && before.map(progress) != after.map(progress) {
+            let store = self.store.read();
+            let dependents = store
+                .in_namespace(&place.namespace)
+                .filter(|(_, other)| other.spec.depends_on.iter().any(|it| it.name == place.name));
+            concerned.dependents.extend(dependents.map(|(place, _)| place.clone()));
         }
         if before.map(footprint) != after.map(footprint) {
             let neighbours = before.into_iter().chain(after).flat_map(|state| self.neighbours(state));

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use bindery_api::{
     Binding,
     binding::{KubeconfigSecretRef, Provider},
-    markers::Owner,
+    markers::{Owner, REVISION_OF},
     status::{Flow, InventoryEntry},
 };
 use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -22,10 +22,7 @@ use crate::{
     link::{BindingState, Config, Group, Spec},
     object::{Kind, Meta, Place, Result, problem},
     source,
-    source::{
-        BoundSource, ResolvedSpec, Scope, Unrouted,
-        manifests::{Memory, Patience},
-    },
+    source::{BoundSource, ResolvedSpec, Scope, Unrouted, manifests::Memory},
 };
 
 impl Context {
@@ -43,7 +40,10 @@ impl Context {
         let selector = source::selector("providerSelector", labels)?.to_string();
         let query = ListQuery::of::<Secret>(&place_of(binding).namespace).labelled(selector);
         // A provider could otherwise add providers, through a Secret that a claim imports.
-        let selected = self.home.find(&query, |secret| !secret.came_from_provider()).await;
+        let selected = self
+            .home
+            .find(&query, |secret| !secret.came_from_provider() && secret.label(REVISION_OF).is_none())
+            .await;
         let selected = selected.map_err(|error| match error.code() {
             Some(400) => problem!(InvalidSelector, "providerSelector: {error}"),
             _ => error.into(),
@@ -117,6 +117,7 @@ impl Context {
             started: lasting.started,
             configured: Instant::now(),
             unrouted: lasting.unrouted.clone(),
+            artifact_hosts: self.artifact_hosts.clone(),
         });
         let account = resolved.account.as_ref().map(|account| home.acting_as(&owner.namespace, account));
         let config = Config {
@@ -149,12 +150,11 @@ pub struct Lasting {
     pub group: Arc<Group>,
     pub unrouted: Arc<Unrouted>,
     pub triggers: Option<Triggers>,
-    manifests: Arc<Memory>,
+    pub manifests: Arc<Memory>,
 }
 
 impl Lasting {
-    pub fn new(group: Arc<Group>, patience: Patience, triggers: Option<Triggers>) -> Self {
-        let (unrouted, manifests) = (Arc::default(), Memory::new(patience));
-        Self { started: Instant::now(), group, unrouted, triggers, manifests }
+    pub fn new(group: Arc<Group>, manifests: Arc<Memory>, triggers: Option<Triggers>) -> Self {
+        Self { started: Instant::now(), group, unrouted: Arc::default(), triggers, manifests }
     }
 }

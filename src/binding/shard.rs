@@ -10,12 +10,14 @@ use bindery_api::Binding;
 use futures::{StreamExt, stream, stream::BoxStream};
 use kube::{
     Api, ResourceExt,
-    core::{DeserializeGuard, error_boundary::InvalidObject},
+    api::ObjectMeta,
     runtime::{
         WatchStreamExt,
         watcher::{self, Event},
     },
 };
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -29,7 +31,7 @@ use super::{
 };
 use crate::{
     cluster::{Session, Triggers, root_cause},
-    object::Place,
+    object::{Meta, Place},
 };
 
 struct Running {
@@ -91,6 +93,9 @@ impl Shard {
             for running in concerned.neighbours.iter().filter_map(|place| self.running.get(place)) {
                 running.inbox.post(|mail| mail.neighbours = true);
             }
+            for running in concerned.dependents.iter().filter_map(|place| self.running.get(place)) {
+                running.inbox.post(|mail| mail.dependencies = true);
+            }
             for running in concerned.waiting.iter().filter_map(|place| self.running.get(place)) {
                 running.inbox.post(|mail| _ = mail.releasers.insert(changed.to_string()));
             }
@@ -140,8 +145,9 @@ fn updates(home: &Session, selector: &str) -> BoxStream<'static, Update> {
             Update::Set(place_of(&binding), Some(binding))
         }),
         Event::InitDone => Some(Update::Listed(std::mem::take(&mut listed))),
-        Event::Apply(found) => readable(found).map(|binding| Update::Set(place_of(&binding), Some(binding))),
-        Event::Delete(gone) => readable(gone).map(|binding| Update::Set(place_of(&binding), None)),
+        // Its older spec must not go on being served.
+        Event::Apply(found) => Some(Update::Set(place(&found), readable(found))),
+        Event::Delete(gone) => Some(Update::Set(place(&gone), None)),
     };
     let complain = |error: watcher::Error| {
         tracing::warn!("cannot watch Bindings; check that their CRD is installed: {}", root_cause(&error));
@@ -150,11 +156,46 @@ fn updates(home: &Session, selector: &str) -> BoxStream<'static, Update> {
     events.filter_map(move |event| ready(event.map_err(complain).ok().and_then(&mut update))).boxed()
 }
 
-fn readable(DeserializeGuard(read): DeserializeGuard<Binding>) -> Option<Arc<Binding>> {
-    let complain = |InvalidObject { metadata, error }| {
-        tracing::warn!("cannot read Binding {:?}; is its CRD of this release? {error}", metadata.name);
-    };
-    let mut binding = read.map_err(complain).ok()?;
-    binding.metadata.managed_fields = None;
-    Some(Arc::new(binding))
+/// kube's own guard gives up on a whole list if one Binding's `values` nest too deeply.
+#[derive(Clone, Debug, kube::Resource)]
+#[resource(inherit = Binding)]
+struct Guarded {
+    metadata: ObjectMeta,
+    binding: Result<Arc<Binding>, String>,
+}
+
+impl<'de> Deserialize<'de> for Guarded {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Meta,
+        }
+        let text = Box::<RawValue>::deserialize(deserializer)?;
+        let Head { metadata: Meta { name, namespace, resource_version, .. } } =
+            serde_json::from_str(text.get()).map_err(de::Error::custom)?;
+        let binding = serde_json::from_str(text.get()).map_err(|error| error.to_string()).map(
+            |mut binding: Binding| {
+                binding.metadata.managed_fields = None;
+                Arc::new(binding)
+            },
+        );
+        let (name, namespace, resource_version) = (Some(name), Some(namespace), Some(resource_version));
+        Ok(Self {
+            metadata: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() },
+            binding,
+        })
+    }
+}
+
+fn place(found: &Guarded) -> Place {
+    Place::new(found.namespace().unwrap_or_default(), found.name_any())
+}
+
+fn readable(found: Guarded) -> Option<Arc<Binding>> {
+    let (name, binding) = (place(&found), found.binding);
+    binding
+        .inspect_err(|error| {
+            tracing::warn!("cannot read Binding {name}; is its CRD of this release? {error}");
+        })
+        .ok()
 }

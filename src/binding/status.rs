@@ -10,13 +10,15 @@ use bindery_api::{
     BindingSpec, BindingStatus, Reason,
     status::{
         Allowed, Flow, FormerJobs, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState as Phase,
-        ProviderStatus, ResourceStatus, Summary,
+        ProviderStatus, ResourceStatus, RevisionHealth, Summary,
     },
 };
 
 use crate::{
     decide::Key,
-    link::{Counts, Group, LISTED, Places, ProviderState, Record, Report, Role, TypeProblem},
+    link::{
+        Counts, Delivery, Group, LISTED, Newest, Places, ProviderState, Record, Report, Role, TypeProblem,
+    },
     object::{Place, Problem},
 };
 
@@ -72,6 +74,7 @@ pub fn remembered(status: &BindingStatus) -> Vec<ProviderState> {
             .collect(),
         unreached_orphans: provider.unreached_orphans,
         jobs: provider.jobs.clone(),
+        given: provider.attempted_revision.clone().or(provider.revision.clone()),
         ..ProviderState::default()
     };
     status.providers.iter().map(state).collect()
@@ -83,7 +86,10 @@ pub fn remember(status: &mut BindingStatus, spec: &BindingSpec, reports: &Report
     status.orphaned_on.clone_from(&group.record.borrow().orphaned_on);
     status.former_jobs = former_jobs(&group.record.borrow());
     let states: Vec<_> = reports.links.iter().map(|report| &*report.provider).collect();
-    status.providers = states.iter().map(|state| provider(state, &status.providers)).collect();
+    status.providers = reports.links.iter().map(|report| provider(report, &status.providers)).collect();
+    let Newest { revision, sources_digest, source_revisions } = group.record.borrow().newest.clone();
+    (status.revision, status.sources_digest, status.source_revisions) =
+        (revision, sources_digest, source_revisions);
     let named = spec.resources.iter().map(|resource| resource.name.clone());
     let recorded = inventory.iter().filter(|entry| entry.flow == Flow::Bound).map(InventoryEntry::resource);
     let those = |name: &str, offers| {
@@ -106,7 +112,12 @@ pub fn record(status: &BindingStatus) -> Record {
         .iter()
         .flat_map(|entry| entry.cluster_ids.iter().cloned().zip(repeat(entry.jobs.clone())));
     let (inventory, orphaned_on) = (status.inventory.clone(), status.orphaned_on.clone());
-    Record { inventory, orphaned_on, former_jobs: jobs.collect(), ..Record::default() }
+    let newest = Newest {
+        revision: status.revision.clone(),
+        sources_digest: status.sources_digest.clone(),
+        source_revisions: status.source_revisions.clone(),
+    };
+    Record { inventory, orphaned_on, newest, former_jobs: jobs.collect(), ..Record::default() }
 }
 
 fn former_jobs(record: &Record) -> Vec<FormerJobs> {
@@ -127,7 +138,7 @@ fn allowed(states: &[&ProviderState]) -> Vec<Allowed> {
     providers.into_iter().map(entry).collect()
 }
 
-fn provider(state: &ProviderState, before: &[ProviderStatus]) -> ProviderStatus {
+fn provider(Report { provider: state, delivery, .. }: &Report, before: &[ProviderStatus]) -> ProviderStatus {
     let before = before.iter().find(|before| before.name == state.name && before.cluster_id == state.id);
     let mut provider = before.cloned().unwrap_or_default();
     provider.name.clone_from(&state.name);
@@ -136,6 +147,16 @@ fn provider(state: &ProviderState, before: &[ProviderStatus]) -> ProviderStatus 
     provider.former_ids.clone_from(&state.former_ids);
     provider.jobs.clone_from(&state.jobs);
     (provider.selected, provider.unreached_orphans) = (state.selected, state.unreached_orphans);
+    let health = match delivery {
+        Delivery::Applied(health) => {
+            provider.revision.clone_from(&state.given);
+            Some(*health)
+        }
+        Delivery::Sweeping if provider.revision == state.given => provider.health,
+        Delivery::Sweeping | Delivery::Incomplete => Some(RevisionHealth::Unknown),
+    };
+    provider.health = health.filter(|_| provider.revision.is_some());
+    provider.attempted_revision = state.given.clone().filter(|_| state.given != provider.revision);
     if let Some(connection) = &state.connection {
         provider.state = Some(if connection.is_ok() { Phase::Connected } else { Phase::Failing });
         provider.reason = state.failure().map(|problem| problem.reason.to_string());

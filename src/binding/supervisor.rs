@@ -40,7 +40,10 @@ use crate::{
     link::{Event, Group, Links, Pace, Recorder},
     object::{Place, Problem, Result},
     source,
-    source::{BoundSource, ResolvedSpec, manifests::Patience},
+    source::{
+        BoundSource, ResolvedSpec,
+        manifests::{Memory, Patience},
+    },
     telemetry::BindingGauges,
 };
 
@@ -109,7 +112,7 @@ impl Supervisor {
             resuming: Some(status.observed_generation) == binding.metadata.generation,
             requested: status.last_handled_reconcile_at.clone(),
             binding,
-            lasting: Lasting::new(group, Patience::Full, Some(shared.triggers.clone())),
+            lasting: Lasting::new(group, Memory::new(Patience::Full, None), Some(shared.triggers.clone())),
             setup: None,
             spec_is_stale: true,
             providers_are_stale: true,

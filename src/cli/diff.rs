@@ -1,5 +1,6 @@
 use std::{
     io::{self, IsTerminal},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -10,6 +11,7 @@ use similar::TextDiff;
 
 use super::{
     changes::{self, Entry},
+    files,
     output::{self, Format},
     target::{Target, Trust, command_for, object_name},
 };
@@ -27,6 +29,9 @@ pub struct Args {
     /// The Binding
     #[arg(value_parser = object_name)]
     name: String,
+    /// Compare these manifests in place of the Binding's sources: a file, a directory, or - for standard input
+    #[arg(short, long, value_name = "PATH")]
+    filename: Vec<PathBuf>,
     #[command(flatten)]
     format: Format,
     #[command(flatten)]
@@ -56,7 +61,9 @@ struct Kept {
 pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
     let cluster = target.open().await?;
     let (binding, place) = (cluster.binding(&args.name).await?, cluster.place(&args.name));
-    let planned = Box::pin(args.trust.inspector(&cluster, &binding).plan(Scenario::Sweep)).await?;
+    let mut inspector = args.trust.inspector(&cluster, &binding);
+    inspector.local = (!args.filename.is_empty()).then(|| files::read(&args.filename)).transpose()?;
+    let planned = Box::pin(inspector.plan(Scenario::Sweep)).await?;
     let mut differences: Vec<_> = planned.changes.iter().map(Difference::of).collect();
     differences.sort_by(|a, b| a.entry.cmp(&b.entry));
 

@@ -9,7 +9,10 @@ use bindery_api::{
 };
 use serde_json::{Value, json};
 
-use crate::object::Kind;
+use crate::{
+    object::Kind,
+    source::manifests::{source_kind, stores_revisions},
+};
 
 #[cfg(test)]
 mod tests;
@@ -168,6 +171,14 @@ pub fn to_supervise(binding: &Binding, bound: &[Kind], account: Option<&str>) ->
         let installed = bound.iter().map(Kind::resource).filter(|name| follows_schema(spec, name));
         rules.extend(installed.map(|name| Rule::new(&["delete"], EXTENSIONS, CRDS).named([name])));
     }
+    for kind in spec.manifests.iter().filter_map(|source| Some(source_kind(source.source_ref.as_ref()?.kind)))
+    {
+        rules.push(Rule::new(READ, &kind.group, kind.plural));
+    }
+    rules.extend(
+        stores_revisions(spec)
+            .then(|| Rule::new(&["create", "patch", "delete"], "", "secrets").within(namespace)),
+    );
     // It releases the imports that the account could not reach. Secrets it may patch anyway.
     if !claims(spec, ClaimedResource::ConfigMaps, Direction::FromProvider).is_empty() {
         rules.push(Rule::new(&["patch"], "", "configmaps"));
@@ -198,6 +209,10 @@ pub fn to_act(binding: &Binding, bound: &[Kind], namespaces: &BTreeSet<String>) 
     }
     let home = binding.metadata.namespace.as_deref().unwrap_or_default();
     for source in &spec.manifests {
+        if let Some(reference) = &source.source_ref {
+            let kind = source_kind(reference.kind);
+            rules.push(Rule::new(&["get"], &kind.group, kind.plural).named([&reference.name]).within(home));
+        }
         for (resource, reference) in [("configmaps", &source.config_map_ref), ("secrets", &source.secret_ref)]
         {
             let read = |name: &str| Rule::new(&["get"], "", resource).named([name]).within(home);

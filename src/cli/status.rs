@@ -82,7 +82,10 @@ impl Report {
         let unmet = self.conditions(&PARTS_OF_READY, "False");
         let clashes =
             status.clashes.iter().map(|clash| format!("{}: Binding {} has it", clash.object, clash.binding));
+        let sources =
+            status.source_revisions.iter().map(|it| Tree::leaf(format!("{}: {}", it.source, it.revision)));
         let sections = [
+            status.revision.as_ref().map(|revision| Tree::new(format!("Revision: {revision}"), sources)),
             Tree::section("Providers", status.providers.iter().map(provider_line)),
             Tree::section("Resources", status.resources.iter().map(resource_line)),
             objects,
@@ -129,7 +132,19 @@ fn provider_line(provider: &ProviderStatus) -> String {
     let state = provider.state.map_or_else(|| "Connecting".to_owned(), |state| state.to_string());
     let parts: Vec<_> =
         [Some(state), provider.reason.clone(), provider.message.clone()].into_iter().flatten().collect();
-    format!("{}{id}: {}", provider.name, parts.join(": "))
+    let has = provider
+        .revision
+        .as_ref()
+        .zip(provider.health)
+        .map(|(revision, health)| format!("; revision {revision}, {health}"));
+    let gets = provider.attempted_revision.as_ref().map(|revision| format!("; applying {revision}"));
+    format!(
+        "{}{id}: {}{}{}",
+        provider.name,
+        parts.join(": "),
+        has.unwrap_or_default(),
+        gets.unwrap_or_default()
+    )
 }
 
 fn resource_line(resource: &ResourceStatus) -> String {

@@ -1,11 +1,15 @@
 //! The start of every pass and poll: a live read of the Secret, a new client, a read of the identity.
 
+use std::collections::BTreeMap;
+
 use bindery_api::{
     Reason,
     binding::KubeconfigSecretRef,
-    markers::{CLUSTER_ID, REPLACES},
+    markers::{CLUSTER_ID, PREFIX, REPLACES},
 };
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use serde::Serialize;
 
 use super::{
     Error,
@@ -14,7 +18,7 @@ use super::{
     session::Session,
     transport::Lifetime,
 };
-use crate::object::{Place, Problem, Result, problem};
+use crate::object::{Meta, Place, Problem, Result, problem};
 
 /// Makes provider clients from the kubeconfig Secrets of one namespace.
 #[derive(Clone)]
@@ -32,11 +36,30 @@ pub struct Connection {
     pub identity: Identity,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
     pub id: String,
     /// The cluster whose place it takes, if a user has said so.
     pub replaces: Option<String>,
+    pub marks: Marks,
+}
+
+/// What people have written on a kubeconfig Secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Marks {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl Marks {
+    pub fn of(secret: Meta) -> Self {
+        // Some tools keep a copy of the whole Secret in an annotation. Ours change with each token.
+        const LEFT_OUT: [&str; 4] =
+            ["kubectl.kubernetes.io/", "kapp.k14s.io/", "objectset.rio.cattle.io/", PREFIX];
+        let Meta { labels, mut annotations, .. } = secret;
+        annotations.retain(|name, _| !LEFT_OUT.iter().any(|start| name.starts_with(start)));
+        Self { labels, annotations }
+    }
 }
 
 impl Connector {
@@ -58,12 +81,17 @@ impl Connector {
         let session = session.map_err(|problem| problem.about(format!("Secret {place}")))?;
         let annotation = |name| Some(secret.metadata.annotations.as_ref()?.get(name)?.trim());
         let id = identify(&session, declared.or(annotation(CLUSTER_ID))).await?;
-        let identity = Identity { id, replaces: annotation(REPLACES).map(str::to_owned) };
+        let marks = Marks::of(Meta {
+            labels: secret.labels().clone(),
+            annotations: secret.annotations().clone(),
+            ..Meta::default()
+        });
+        let identity = Identity { id, replaces: annotation(REPLACES).map(str::to_owned), marks };
         Ok(Connection { session, identity })
     }
 
     async fn open(&self, secret: &Secret, reference: &KubeconfigSecretRef) -> Result<Session> {
-        let no_data = std::collections::BTreeMap::new();
+        let no_data = BTreeMap::new();
         let bytes = kubeconfig::pick_key(secret.data.as_ref().unwrap_or(&no_data), reference.key.as_deref())?;
         let vetted = kubeconfig::vet(bytes, reference.context.as_deref(), &self.allowances)?;
         let config = Box::pin(vetted.run_exec(self.home.timeout)).await?;

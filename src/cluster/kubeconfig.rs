@@ -18,7 +18,7 @@ use bindery_api::Reason;
 use k8s_openapi::ByteString;
 
 use self::exec::Exec;
-pub use self::file::looks_like_one;
+pub use self::{file::looks_like_one, server::covers};
 use crate::object::{Problem, Result};
 
 /// The keys under which kubectl users, Cluster API and Flux store a kubeconfig, in order of preference.

@@ -34,9 +34,15 @@ impl Gate {
         Self { places: Semaphore::const_new(places), patience }
     }
 
-    pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
+    pub fn run<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        self.run_taking(1, work)
+    }
+
+    /// For work that takes several places. It may not take more than there are.
+    pub async fn run_taking<T>(&self, places: u32, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
-        let place = self.places.acquire().await;
+
+        let place = self.places.acquire_many(places).await;
         if let Ok(done) = timeout(self.patience, &mut work).await {
             return done;
         }

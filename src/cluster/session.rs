@@ -18,6 +18,7 @@ use tower::BoxError;
 use super::{
     error::{Cause, Error, Reply},
     limits::ServerLimits,
+    text::escaped,
     transport::{self, Lifetime, Transport},
 };
 use crate::{
@@ -334,17 +335,6 @@ impl Cause {
         }
         self
     }
-}
-
-/// The server reads an apply as YAML, which refuses some characters that JSON allows, and takes others for line breaks.
-fn escaped(json: String) -> String {
-    let is_special = |c: char| {
-        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-    };
-    if !json.contains(is_special) {
-        return json;
-    }
-    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }
 
 const VERBS: [(&str, Method); 5] = [

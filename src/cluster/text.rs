@@ -66,14 +66,37 @@ pub fn base64(text: &str) -> Option<Vec<u8>> {
 /// copy about `max_expansion` bytes of memory.
 pub fn documents(text: &str, max_expansion: usize) -> Result<Vec<Parsed>, SyntaxError> {
     let mut found = Vec::new();
-    let (rest, line) =
-        if text.trim_start().starts_with('{') { json::read(text, &mut found)? } else { (text, 1) };
-    read_yaml(rest, line, max_expansion, &mut found)?;
-    found.retain(|document| !document.value.is_null());
+    each_document(text, max_expansion, &mut |document| {
+        found.push(document);
+        Ok(())
+    })?;
     Ok(found)
 }
 
-fn read_yaml(text: &str, first: u64, mut budget: usize, found: &mut Vec<Parsed>) -> Result<(), SyntaxError> {
+type Sink<'a> = dyn FnMut(Parsed) -> Result<(), SyntaxError> + 'a;
+
+/// The same, one at a time. A parsed document takes many times the memory of its text.
+pub fn each_document(text: &str, max_expansion: usize, sink: &mut Sink<'_>) -> Result<(), SyntaxError> {
+    let mut sink = |document: Parsed| if document.value.is_null() { Ok(()) } else { sink(document) };
+    let (rest, line) =
+        if text.trim_start().starts_with('{') { json::read(text, &mut sink)? } else { (text, 1) };
+    read_yaml(rest, line, max_expansion, &mut sink)
+}
+
+/// Refuses a large document that is mostly structure, by an estimate of the memory that it would take.
+fn check_size(document: &str, line: u64) -> Result<(), SyntaxError> {
+    let weight = |byte| match byte {
+        b':' | b'{' | b'?' => 320,
+        b',' | b'[' | b'-' | b'\n' => 160,
+        _ => 0,
+    };
+    if document.len() > 1 << 20 && document.bytes().map(weight).sum::<usize>() > 128 << 20 {
+        return Err(SyntaxError::new(line, "this document has too many values; split it with `---`"));
+    }
+    Ok(())
+}
+
+fn read_yaml(text: &str, first: u64, mut budget: usize, sink: &mut Sink<'_>) -> Result<(), SyntaxError> {
     let mut document = String::new();
     let mut start = first;
     for (number, line) in (first..).zip(text.lines()) {
@@ -90,10 +113,21 @@ fn read_yaml(text: &str, first: u64, mut budget: usize, found: &mut Vec<Parsed>)
         if !after.is_empty() && !after.starts_with('#') {
             return Err(SyntaxError::new(number, "only a comment may follow `---`; start a new line"));
         }
-        found.extend(yaml::read(&document, start, &mut budget)?);
+        yaml::read(&document, start, &mut budget)?.map_or(Ok(()), &mut *sink)?;
         document.clear();
         start = number + 1;
     }
-    found.extend(yaml::read(&document, start, &mut budget)?);
+    yaml::read(&document, start, &mut budget)?.map_or(Ok(()), &mut *sink)?;
     Ok(())
+}
+
+/// The server reads an apply as YAML, which refuses some characters that JSON allows, and takes others for line breaks.
+pub fn escaped(json: String) -> String {
+    let is_special = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !json.contains(is_special) {
+        return json;
+    }
+    json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
 }

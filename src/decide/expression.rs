@@ -10,6 +10,7 @@ use std::{
 use cel::{
     Context, Deadline, Env, ExecutionError, IdedExpr, Program, RuntimeOptions,
     common::ast::{EntryExpr, Expr},
+    objects::Key,
 };
 use serde_json::Value;
 
@@ -60,7 +61,7 @@ impl Expression {
                 None => "it is not CEL".to_owned(),
             })?;
             if program.references().has_variable("self") {
-                return Err("there is no self; start with a top-level field, such as status".to_owned());
+                return Err("there is no self; leave that out".to_owned());
             }
             Bounds::default().growth(program.expression(), DEEPEST)?;
             Ok(Self { text: text.to_owned(), program })
@@ -77,6 +78,18 @@ impl Expression {
 
     /// Its variables are the fields of `data`.
     pub fn holds(&self, data: &Body) -> Result<bool, Failure> {
+        let cel::Value::Bool(holds) = self.run(data)? else {
+            return Err(Failure::Wrong("it gives no boolean"));
+        };
+        Ok(holds)
+    }
+
+    pub fn value(&self, data: &Body) -> Result<Value, Failure> {
+        to_json(&self.run(data)?)
+            .ok_or(Failure::Wrong("it gives a value that JSON has no type for; convert it with string()"))
+    }
+
+    fn run(&self, data: &Body) -> Result<cel::Value, Failure> {
         let deadline = Deadline::after(PATIENCE);
         let mut context = Context::with_env(ENV.clone());
         let references = self.program.references();
@@ -85,8 +98,7 @@ impl Expression {
         }
         context.set_interrupt(&deadline);
         match catch_unwind(AssertUnwindSafe(|| self.program.execute(&context))) {
-            Ok(Ok(cel::Value::Bool(holds))) => Ok(holds),
-            Ok(Ok(_)) => Err(Failure::Wrong("it gives no boolean")),
+            Ok(Ok(value)) => Ok(value),
             Ok(Err(ExecutionError::UndeclaredReference(name))) if references.has_function(&*name) => {
                 Err(Failure::Wrong("it calls a function that CEL does not have"))
             }
@@ -98,7 +110,7 @@ impl Expression {
                 Err(Failure::TooSlow)
             }
             Ok(Err(_)) | Err(_) => {
-                Err(Failure::Wrong("it fails on this object; check the types of its fields"))
+                Err(Failure::Wrong("it fails; check the types of the fields that it reads"))
             }
         }
     }
@@ -119,6 +131,26 @@ fn convert(value: &Value) -> cel::Value {
             set.map(|(name, value)| (name.clone(), convert(value))).collect::<HashMap<_, _>>().into()
         }
     }
+}
+
+fn to_json(value: &cel::Value) -> Option<Value> {
+    Some(match value {
+        cel::Value::Null => Value::Null,
+        cel::Value::Bool(value) => (*value).into(),
+        cel::Value::Int(number) => (*number).into(),
+        cel::Value::UInt(number) => (*number).into(),
+        cel::Value::Float(number) => serde_json::Number::from_f64(*number)?.into(),
+        cel::Value::String(text) => text.as_str().into(),
+        cel::Value::List(items) => items.iter().map(to_json).collect::<Option<_>>()?,
+        cel::Value::Map(fields) => {
+            let field = |(name, value): (&Key, _)| {
+                let Key::String(name) = name else { return None };
+                Some((name.to_string(), to_json(value)?))
+            };
+            fields.map.iter().map(field).collect::<Option<Body>>()?.into()
+        }
+        _ => return None,
+    })
 }
 
 /// The crate bounds only the number of iterations. So the size of values is bounded before anything runs.

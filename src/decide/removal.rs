@@ -59,6 +59,8 @@ pub enum Evidence {
     UsedByReleased,
     /// Another Binding is waiting to deliver the same object to the same cluster.
     WantedByAnother,
+    /// Its manifest is still there, and gives another name since the provider's labels have changed.
+    Relabelled,
     /// The source is missing, but nobody may have meant that: its CRD was deleted, for instance.
     Unexplained,
     /// A new object would not help, or the refusal is not the source's doing. The text says which.
@@ -109,6 +111,7 @@ pub fn decide(case: &Case<'_>, evidence: Option<&Evidence>) -> Removal {
         Some(Evidence::InUse) => Removal::Keep("it is in use"),
         Some(Evidence::NoRemedy(why)) => Removal::Keep(why),
         Some(Evidence::UsedByReleased) => Removal::Release { orphaned: true },
+        Some(Evidence::Relabelled) => case.release(),
         Some(Evidence::Unexplained) => case.stray(),
         Some(Evidence::WantedByAnother) if matches!(case.cause, Cause::Pruned | Cause::Unbound) => {
             case.release()

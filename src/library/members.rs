@@ -44,7 +44,7 @@ impl Origin {
                 return Box::pin(connector.connect(&reference, None)).await;
             }
         };
-        let identity = Identity { id: cluster_id(&session).await?, replaces: None };
+        let identity = Identity { id: cluster_id(&session).await?, ..Identity::default() };
         Ok(Connection { session, identity })
     }
 

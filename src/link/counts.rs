@@ -1,10 +1,10 @@
 //! A ledger, summed up.
 
-use bindery_api::Reason;
+use bindery_api::{Reason, status::RevisionHealth};
 
 use super::ledger::Ledger;
 use crate::{
-    decide::{Health, Key, Verdict},
+    decide::{Health, Key, Sources, Verdict},
     object::Problem,
 };
 
@@ -42,6 +42,8 @@ pub struct Counts {
     /// Keys that something is still to be done about, before the link can go.
     pub unfinished: i64,
     pub queue_depth: usize,
+    /// The worst among the manifests. It is unknown for one that is not applied.
+    pub rendered: Option<RevisionHealth>,
 }
 
 impl Counts {
@@ -51,6 +53,15 @@ impl Counts {
             counts.unfinished += i64::from(!entry.lingers());
             counts.placed += i64::from(key.type_id.placed && !entry.lingers());
             counts.count(key, &entry.verdict);
+            if key.type_id.sources == Sources::Rendered && !ledger.is_removing(key) {
+                counts.rendered = counts.rendered.max(match entry.verdict {
+                    Verdict::Synced(Health::Ready) => Some(RevisionHealth::Healthy),
+                    Verdict::Synced(Health::Progressing(_)) => Some(RevisionHealth::Progressing),
+                    Verdict::Synced(Health::Failed(_)) => Some(RevisionHealth::Failed),
+                    Verdict::Trouble(_) | Verdict::Unjudged => Some(RevisionHealth::Unknown),
+                    _ => None,
+                });
+            }
             if let Verdict::Trouble(problem) = &entry.verdict
                 && ledger.is_removing(key)
             {

@@ -15,7 +15,7 @@ use crate::{
         removal::Cause,
         view::{self, Addition},
     },
-    object::{Body, Kind, Meta, Object, Place},
+    object::{Body, Kind, Meta, Object, Place, may_be_custom},
 };
 
 /// A write that a sweep would make.
@@ -35,7 +35,11 @@ pub struct PlannedWrite {
 }
 
 #[derive(Default)]
-pub struct DryRun(Mutex<Notes>);
+pub struct DryRun {
+    notes: Mutex<Notes>,
+    /// Whether the server is asked about every apply, and not only about those whose refusal would change the plan.
+    asks_always: bool,
+}
 
 /// By provider, resource and place. The consumer has no name.
 pub type ById<T> = BTreeMap<(String, String, Place), T>;
@@ -50,15 +54,35 @@ struct Notes {
 }
 
 impl DryRun {
+    pub fn new(asks_always: bool) -> Self {
+        Self { asks_always, ..Self::default() }
+    }
+
+    /// Whether a refusal would hold in a real sweep, where the earlier writes have landed and the controller sends it.
+    fn believes(&self, write: &Write<'_>, refusal: &Error) -> bool {
+        let notes = self.notes.lock();
+        let is_planned = |kinds: &[&str]| {
+            notes.planned.values().any(|it| it.provider == write.provider && kinds.contains(&&*it.kind.name))
+        };
+        match refusal.code() {
+            Some(404 | 409) => false,
+            Some(403) if write.in_consumer => false,
+            Some(403) => {
+                write.kind.name != "Pod" || !is_planned(&["ServiceAccount", "PriorityClass", "RuntimeClass"])
+            }
+            _ => !may_be_custom(&write.kind.group) || !is_planned(&["CustomResourceDefinition"]),
+        }
+    }
+
     /// What others have added to copies, and the writes so far have left there.
     pub fn additions(&self) -> ById<Vec<Addition>> {
-        std::mem::take(&mut self.0.lock().additions)
+        std::mem::take(&mut self.notes.lock().additions)
     }
 
     /// Forgets what was pretended, and returns the plan in a stable order. From now on, the copies with the
     /// `confirmed` UIDs are really removed if the planner still says so, and nothing else is noted.
     pub fn restart(&self, confirmed: BTreeSet<String>) -> Vec<PlannedWrite> {
-        let notes = std::mem::replace(&mut *self.0.lock(), Notes { confirmed, ..Notes::default() });
+        let notes = std::mem::replace(&mut *self.notes.lock(), Notes { confirmed, ..Notes::default() });
         notes.planned.into_values().collect()
     }
 }
@@ -68,9 +92,9 @@ impl Writer for DryRun {
     async fn write(&self, write: Write<'_>) -> Reply<Written> {
         let Write { session, kind, place, request, confidential, .. } = write;
         let id = (if write.in_consumer { "" } else { write.provider }.into(), kind.resource(), place.clone());
-        let pretended = self.0.lock().pretended.get(&id).cloned();
+        let pretended = self.notes.lock().pretended.get(&id).cloned();
         // The server has not seen the rewrite that lets this apply land.
-        let decisive = write.decisive && self.0.lock().rewritten.take(&id).is_none();
+        let asks = (write.decisive || self.asks_always) && self.notes.lock().rewritten.take(&id).is_none();
         let before = match pretended {
             Some(object) => object,
             None => session.get(kind, place).await?,
@@ -79,7 +103,7 @@ impl Writer for DryRun {
         let creates = matches!(request, Request::Apply(object) if object["metadata"]["uid"].is_null());
         if creates == before.is_some() {
             let already_deleted =
-                write.effect == Some(Effect::Release) && self.0.lock().pretended.contains_key(&id);
+                write.effect == Some(Effect::Release) && self.notes.lock().pretended.contains_key(&id);
             return Ok(if already_deleted { Written::Done(None) } else { Written::Outdated });
         }
         let mut planned = describe(&write, before.as_deref());
@@ -91,17 +115,17 @@ impl Writer for DryRun {
                 .map_err(|error| error.confidential(confidential))?;
             planned.after = Some(whole(stored.to_map()));
         }
-        let confirmed = |(_, uid): &(Cause, String)| self.0.lock().confirmed.contains(uid);
+        let confirmed = |(_, uid): &(Cause, String)| self.notes.lock().confirmed.contains(uid);
         if let Some(planned) = planned.clone().filter(|it| it.removal.as_ref().is_some_and(confirmed)) {
             let written = Live.write(write).await?;
             if matches!(written, Written::Done(_)) {
-                self.0.lock().planned.insert(id, planned);
+                self.notes.lock().planned.insert(id, planned);
             }
             return Ok(written);
         }
-        if let Some(planned) = planned.filter(|_| self.0.lock().confirmed.is_empty()) {
+        if let Some(planned) = planned.filter(|_| self.notes.lock().confirmed.is_empty()) {
             // The first write of an object shows what changes. A refused update may turn into a replacement.
-            let (effect, mut notes) = (planned.effect, self.0.lock());
+            let (effect, mut notes) = (planned.effect, self.notes.lock());
             let first = notes.planned.entry(id.clone()).or_insert(planned.clone());
             if effect == Effect::Replace {
                 first.effect = effect;
@@ -110,14 +134,15 @@ impl Writer for DryRun {
                 notes.rewritten.insert(id.clone());
             }
         }
-        if let (Request::Apply(object), true) = (request, decisive)
-            && let Some(error) =
-                session.dry_run_apply(kind, place, object).await.err().filter(Error::is_invalid)
+        if let (Request::Apply(object), true) = (request, asks)
+            && let Some(error) = session.dry_run_apply(kind, place, object).await.err().filter(|error| {
+                if self.asks_always { self.believes(&write, error) } else { error.is_invalid() }
+            })
         {
             return Err(error.confidential(confidential));
         }
         let after = pretend(request, before.unwrap_or_default());
-        let mut notes = self.0.lock();
+        let mut notes = self.notes.lock();
         notes.additions.entry(id.clone()).or_default().retain(|Addition { path, .. }| match request {
             Request::Apply(sent) => sent.pointer(path).is_none(),
             Request::Rewrite { object, .. } => object.pointer(path).is_some(),
@@ -134,12 +159,12 @@ impl Writer for DryRun {
 
     fn saw(&self, provider: &str, kind: &Kind, copy: &Object) {
         let id = (provider.to_owned(), kind.resource(), copy.metadata.place());
-        self.0.lock().additions.entry(id).or_insert_with(|| view::additions(copy));
+        self.notes.lock().additions.entry(id).or_insert_with(|| view::additions(copy));
     }
 
     fn pretended(&self, provider: &str, kind: &Kind, place: &Place) -> Option<Written> {
         let id = (provider.to_owned(), kind.resource(), place.clone());
-        self.0.lock().pretended.get(&id).cloned().map(Written::Done)
+        self.notes.lock().pretended.get(&id).cloned().map(Written::Done)
     }
 }
 

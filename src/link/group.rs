@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use bindery_api::status::{Flow, InventoryEntry};
+use bindery_api::status::{Flow, InventoryEntry, SourceRevision};
 use futures::future::join_all;
 use tokio::sync::{Notify, watch};
 
@@ -44,10 +44,19 @@ pub struct Record {
     pub orphaned_on: BTreeSet<String>,
     /// The Jobs that have run on clusters which have no link, by their IDs.
     pub former_jobs: BTreeMap<String, Jobs>,
+    pub newest: Newest,
     pub unbound: Unbound,
     /// How many times links have asked for status to be stored, and how many of those it has been.
     pub asked: u64,
     pub stored: u64,
+}
+
+/// The last revision of the manifests that could be read.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Newest {
+    pub revision: Option<String>,
+    pub sources_digest: Option<String>,
+    pub source_revisions: Vec<SourceRevision>,
 }
 
 /// What unbinding has done since that was last announced.
@@ -115,7 +124,7 @@ impl Group {
     }
 
     /// Returns once the inventory and the providers, as they are now, would survive a crash.
-    pub(super) async fn persist(&self) {
+    pub async fn persist(&self) {
         if self.recorder.is_none() {
             return;
         }

@@ -40,7 +40,7 @@ pub async fn connect(link: &Link, config: &Config) -> Result<Connection> {
     connection
 }
 
-async fn admit(link: &Link, group: &Group, Identity { id, replaces }: &Identity) -> Result<()> {
+async fn admit(link: &Link, group: &Group, Identity { id, replaces, .. }: &Identity) -> Result<()> {
     let _turn = group.pinning.lock().await;
     link.tell(Event::Provider(ProviderEvent::Answered(id.clone()))).await;
     let provider = link.provider();

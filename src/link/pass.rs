@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{config::Config, copy_reader::CopyReader, extent::Extent, handle::Link};
 use crate::{
-    cluster::{Connection, Session},
+    cluster::{Connection, Marks, Session},
     decide::{End, Key},
 };
 
@@ -19,6 +19,7 @@ pub struct Pass {
     pub config: Arc<Config>,
     pub provider: Session,
     pub provider_id: String,
+    pub provider_marks: Marks,
     pub reader: CopyReader,
     pub began: Instant,
     /// What it covers, if it is a sweep.
@@ -35,6 +36,7 @@ impl Pass {
             provider: session,
             reader: CopyReader::new(config, &identity.id, &link.provider()),
             provider_id: identity.id,
+            provider_marks: identity.marks,
             began: Instant::now(),
             sweep: None,
             readings: Mutex::default(),

@@ -38,6 +38,10 @@ pub struct ProviderState {
     pub unreached_orphans: bool,
     pub allowed: Arc<Places>,
     pub jobs: Jobs,
+    /// The revision of the manifests that it is to have.
+    pub given: Option<String>,
+    /// The one that the last sweep went through, if the provider serves all its kinds.
+    pub swept: Option<String>,
 }
 
 /// The digests of the manifests that are created only once and have been, by their places.
@@ -88,6 +92,8 @@ pub enum ProviderEvent {
         digest: String,
         failed: bool,
     },
+    Given(Option<String>),
+    Swept(Option<String>),
     /// The places of the Jobs that are still wanted.
     Jobs(BTreeSet<String>),
 }
@@ -122,6 +128,7 @@ impl ProviderState {
                 self.former_ids.extend(former.filter(|_| replaces).into_iter().chain(known.former_ids));
                 self.former_ids.retain(|former| *former != id);
                 self.offers.extend(known.offers);
+                (self.given, self.swept) = (known.given, None);
                 (self.jobs, self.unreached_orphans) = (known.jobs, known.unreached_orphans);
             }
             ProviderEvent::Unpinned => {
@@ -140,6 +147,8 @@ impl ProviderState {
             ProviderEvent::JobRan { place, digest, failed } => {
                 self.jobs.insert(place, digest + if failed { FAILED } else { "" });
             }
+            ProviderEvent::Given(revision) => self.given = revision,
+            ProviderEvent::Swept(revision) => self.swept = revision,
             ProviderEvent::Jobs(wanted) => self.jobs.retain(|place, _| wanted.contains(place)),
         }
     }
@@ -157,8 +166,13 @@ impl ProviderState {
 
     /// Whether every object has the same route with either.
     pub fn routes_like(&self, other: &Self) -> bool {
-        let unrelated =
-            |state: &Self| Self { allowed: Arc::default(), jobs: BTreeMap::new(), ..state.clone() };
+        let unrelated = |state: &Self| Self {
+            allowed: Arc::default(),
+            jobs: BTreeMap::new(),
+            given: None,
+            swept: None,
+            ..state.clone()
+        };
         unrelated(self) == unrelated(other)
     }
 

@@ -6,7 +6,7 @@ mod prerequisites;
 mod remove;
 mod rewrite;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bindery_api::markers::CopyMarker;
 use futures::future::BoxFuture;
@@ -23,6 +23,7 @@ use super::{
     synced_type::SyncedType,
 };
 use crate::{
+    cluster::Gate,
     decide::{
         Desired, Facts, Health, Intent, Key, Observation, Plan, Refusal, Situation, SourceState, Verdict,
         Wanted, plan,
@@ -35,6 +36,12 @@ use crate::{
 
 /// Far more than a key needs, unless others keep changing its objects between our reads and writes.
 const MOST_ROUNDS: usize = 32;
+
+/// While an object is reconciled, it takes over ten times its size. So those of all links share 4 MiB, in units
+/// that most objects are smaller than.
+static LARGE_OBJECTS: Gate = Gate::new(UNITS as usize, Duration::from_secs(5));
+const UNITS: u32 = 128;
+const UNIT: usize = 32 << 10;
 
 /// One key in one pass.
 struct Reconcile<'a> {
@@ -109,7 +116,13 @@ fn run<'a>(
             evidence: None,
             fight: None,
         };
-        let verdict = reconcile.converge().await;
+        let units = u32::try_from(rules.size(reconcile.subject()).await / UNIT)
+            .map_or(UNITS, |units| units.min(UNITS));
+        let verdict = if units == 0 {
+            reconcile.converge().await
+        } else {
+            Box::pin(LARGE_OBJECTS.run_taking(units, reconcile.converge())).await
+        };
         if !matches!(verdict, Ok(Verdict::Synced(_))) {
             tracing::debug!("{} ({:?}): {verdict:?}", reconcile.key, synced.id.flow);
         }

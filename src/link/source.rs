@@ -49,6 +49,11 @@ pub trait Source: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The bytes of a source that is not in memory yet, if that is known.
+    async fn size(&self, _subject: Subject<'_>) -> usize {
+        0
+    }
+
     async fn desired(&self, subject: Subject<'_>) -> Result<Desired>;
 
     /// What to report if the copy's place is taken by an object that is not ours. `None` to take it over.

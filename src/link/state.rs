@@ -8,6 +8,7 @@ mod tests;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use bindery_api::status::RevisionHealth;
 use tokio::time::Instant;
 
 pub use self::event::{Command, Event, Holder, Pace, Poll, Swept, WaitingFor, Watched};
@@ -21,7 +22,7 @@ use super::{
     synced_type::{SyncedType, TypeProblem},
 };
 use crate::{
-    decide::{Health, Key, TypeId, Verdict},
+    decide::{Health, Key, Sources, TypeId, Verdict},
     object::problem,
 };
 
@@ -71,6 +72,15 @@ pub struct Report {
     pub request_handled: bool,
     pub type_problems: Vec<TypeProblem>,
     pub counts: Counts,
+    pub delivery: Delivery,
+}
+
+/// How far a provider is with the revision that it was given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Sweeping,
+    Incomplete,
+    Applied(RevisionHealth),
 }
 
 impl Report {
@@ -370,7 +380,7 @@ impl LinkState {
     }
 
     pub fn report(&self) -> Report {
-        let settled = self.sweeps.is_settled();
+        let (settled, counts) = (self.sweeps.is_settled(), Counts::of(&self.ledger));
         let polls = self.polls.problem().map(|problem| TypeProblem::sync("", problem.clone()));
         Report {
             provider: self.provider.clone(),
@@ -378,7 +388,22 @@ impl LinkState {
             complete: self.sweeps.is_complete(),
             request_handled: self.is_request_handled(),
             type_problems: self.type_problems().iter().cloned().chain(polls).filter(|_| settled).collect(),
-            counts: Counts::of(&self.ledger),
+            delivery: self.delivery(&counts),
+            counts,
+        }
+    }
+
+    fn delivery(&self, counts: &Counts) -> Delivery {
+        let is_rendered = |resource| {
+            self.types.iter().any(|it| it.id.sources == Sources::Rendered && it.id.resource == resource)
+        };
+        let unlisted = self.type_problems().iter().any(|problem| is_rendered(&*problem.resource));
+        match counts.rendered.unwrap_or(RevisionHealth::Healthy) {
+            _ if self.provider.failure().is_some() || self.polls.problem().is_some() => Delivery::Incomplete,
+            _ if !self.sweeps.is_idle() || !self.sweeps.is_settled() => Delivery::Sweeping,
+            _ if unlisted || self.provider.swept != self.provider.given => Delivery::Incomplete,
+            RevisionHealth::Unknown => Delivery::Incomplete,
+            health => Delivery::Applied(health),
         }
     }
 }

@@ -1,11 +1,22 @@
 //! Manifests: objects of any kind, applied to every provider.
 
+mod artifact;
+mod depends;
+mod files;
+#[cfg(test)]
+mod fuzz;
+mod inputs;
 mod load;
 mod once;
 mod order;
+mod pack;
 mod parse;
 mod prune;
+mod revision;
 mod rule;
+mod set;
+mod store;
+mod template;
 mod wanted;
 
 use std::{
@@ -16,12 +27,21 @@ use std::{
 use bindery_api::{binding::DeletionPolicy, status::Flow};
 use tokio::time::Instant;
 
-use self::load::{Manifest, ManifestSet, Supply};
 pub use self::{
+    artifact::{DEFAULT_HOSTS, source_kind},
+    files::is_manifest,
+    inputs::Files,
     load::{Memory, Patience},
     once::{Given, apply_once},
+    pack::{Packed, pack},
+    parse::MAX_BYTES,
+    store::is_needed as stores_revisions,
 };
-use super::{Neighbours, Scope};
+use self::{
+    load::Assigned,
+    set::{Manifest, ManifestSet},
+};
+use super::Scope;
 use crate::{
     cluster::{
         Session,
@@ -35,9 +55,11 @@ use crate::{
 pub struct Manifests {
     supply: Supply,
     memory: Arc<Memory>,
+}
 
-    /// Unset if the owner is not a Binding.
-    neighbours: Option<Arc<dyn Neighbours>>,
+enum Supply {
+    Binding(Arc<Scope>),
+    Given(Arc<ManifestSet>),
 }
 
 /// Whether everything is taken away, whatever the sources hold.
@@ -46,13 +68,17 @@ fn unbinds(pass: &Pass) -> bool {
 }
 
 impl Manifests {
-    pub(super) fn of_binding(scope: &Scope, memory: &Arc<Memory>) -> Self {
-        Self {
-            supply: Supply::Sources(scope.resolved.spec.manifests.clone()),
-            memory: memory.clone(),
+    pub(super) fn of_binding(scope: &Arc<Scope>, memory: &Arc<Memory>) -> Self {
+        Self { supply: Supply::Binding(scope.clone()), memory: memory.clone() }
+    }
 
-            neighbours: Some(scope.neighbours.clone()),
-        }
+    /// Unset if the owner is not a Binding.
+    fn scope(&self) -> Option<&Scope> {
+        if let Supply::Binding(scope) = &self.supply { Some(scope) } else { None }
+    }
+
+    fn has_no_sources(&self) -> bool {
+        self.scope().is_some_and(|scope| scope.resolved.spec.manifests.is_empty()) && !self.memory.is_local()
     }
 
     fn synced(pass: &Pass, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
@@ -116,7 +142,7 @@ impl Manifests {
 
     async fn add_all(&self, pass: &Pass, prepared: &mut Prepared) -> Result<()> {
         // In a namespace that is being deleted, the sources and the account's rights go before the Binding does.
-        if !unbinds(pass) && !self.supply.is_empty() && pass.config.tears_down(&pass.config.owner.namespace) {
+        if !unbinds(pass) && !self.has_no_sources() && pass.config.tears_down(&pass.config.owner.namespace) {
             return Err(problem!(Progressing, "the Binding's namespace is being deleted"));
         }
         let Prepared { extent, earlier, types, .. } = prepared;
@@ -127,10 +153,21 @@ impl Manifests {
             types.extend(earlier.map(|synced| SyncedType::clone(synced)));
             return Ok(());
         }
-        let set = self.load(pass, pass.began).await;
-        let set = set.inspect_err(|_| _ = self.memory.seen.lock().remove(&pass.provider_id))?;
-        self.memory.see(&pass.provider_id, set.digest);
-        self.add_wanted(pass, &set, prepared).await?;
+        let assigned = self.load(pass, pass.began).await;
+        if assigned.as_ref().is_ok_and(|assigned| assigned.held.is_none()) {
+            self.memory
+                .see(&pass.provider_id, assigned.iter().map(|assigned| assigned.set.digest()).collect());
+        } else {
+            self.memory.seen.lock().remove(&pass.provider_id);
+        }
+        let known = prepared.type_problems.len();
+        let added = async { self.add_wanted(pass, &assigned.clone()?.set, prepared).await }.await;
+        let whole = assigned.as_ref().ok().filter(|_| added.is_ok() && prepared.type_problems.len() == known);
+        pass.link.send(Event::Provider(ProviderEvent::Swept(
+            whole.and_then(|assigned| assigned.set.revision.clone()),
+        )));
+        let Assigned { set, held, .. } = added.and(assigned)?;
+        prepared.type_problems.extend(held.map(|problem| TypeProblem::sync("", problem)));
         // A provider that is only released may come back, and must not run them again.
         if !unbinds(pass) || pass.config.deletion_policy == DeletionPolicy::Delete {
             let jobs = set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name));
@@ -148,12 +185,23 @@ impl Manifests {
     }
 
     /// The manifests as they were at `since` or later.
-    async fn load(&self, pass: &Pass, since: Instant) -> Result<Arc<ManifestSet>> {
+    async fn load(&self, pass: &Pass, since: Instant) -> Result<Assigned> {
         match &self.supply {
-            _ if unbinds(pass) => Ok(Arc::default()),
-            Supply::Given(set) => Ok(set.clone()),
-            Supply::Sources(sources) => Result::clone(
-                &*pass.reading("manifests", since, self.memory.load(&pass.config, sources)).await,
+            Supply::Given(set) => Ok(Assigned { set: set.clone(), ..Assigned::default() }),
+            _ if unbinds(pass) || self.has_no_sources() => {
+                if pass.link.provider().given.is_some() {
+                    pass.link.tell(Event::Provider(ProviderEvent::Given(None))).await;
+                }
+                if self.has_no_sources() {
+                    pass.config
+                        .group
+                        .record
+                        .send_if_modified(|record| std::mem::take(&mut record.newest) != record.newest);
+                }
+                Ok(Assigned::default())
+            }
+            Supply::Binding(scope) => Result::clone(
+                &*pass.reading("manifests", since, Box::pin(self.memory.serve(pass, scope))).await,
             ),
         }
     }

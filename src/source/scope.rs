@@ -87,6 +87,8 @@ pub struct Scope {
     /// When this spec took effect.
     pub configured: Instant,
     pub unrouted: Arc<Unrouted>,
+    /// Where the artifacts of Flux sources may come from.
+    pub artifact_hosts: Vec<String>,
 }
 
 /// Finds what would keep a spec from being put into effect.
@@ -98,6 +100,8 @@ pub fn validate(spec: &BindingSpec) -> Result<()> {
     ] {
         labels.iter().try_for_each(|labels| selector(field, labels).map(drop))?;
     }
+    let mut of_values = spec.values.iter().filter_map(|entry| entry.provider_selector.as_ref());
+    of_values.try_for_each(|labels| selector("values", labels).map(drop))?;
     Claims::validate(spec)
 }
 

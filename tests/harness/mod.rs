@@ -61,7 +61,7 @@ pub use self::{
         BINDING, CONFIG_MAP, CRD, DEPLOYMENT, FLEET_MEMBERSHIP, FLEET_SYNC, NAMESPACE, Object, SECRET,
         documents, merged, set, with,
     },
-    process::{Output, Process, bindery, command, example, repository, run},
+    process::{Output, Process, bindery, command, conda, example, repository, run},
     proxy::{Action, Proxy, Request, Tripwire, assert_no_writes, settle, wait_idle},
     site::{
         DELETION_POLICY, Fate, POLICIES, Site, all_rights, fate, wait_false, wait_fate, widget_rights, wipe,

@@ -27,3 +27,19 @@ nameReference:
       - group: bindery.dev
         kind: Binding
         path: spec/providerSelector/matchLabels/bindery.dev\/fleet
+  - kind: Binding
+    group: bindery.dev
+    fieldSpecs:
+      - {group: bindery.dev, kind: Binding, path: spec/dependsOn/name}
+  - kind: GitRepository
+    group: source.toolkit.fluxcd.io
+    fieldSpecs:
+      - {group: bindery.dev, kind: Binding, path: spec/manifests/sourceRef/name}
+  - kind: OCIRepository
+    group: source.toolkit.fluxcd.io
+    fieldSpecs:
+      - {group: bindery.dev, kind: Binding, path: spec/manifests/sourceRef/name}
+  - kind: Bucket
+    group: source.toolkit.fluxcd.io
+    fieldSpecs:
+      - {group: bindery.dev, kind: Binding, path: spec/manifests/sourceRef/name}

@@ -163,7 +163,12 @@ impl Network {
             self.pause().await;
             (code, stream::iter([reply]).boxed())
         };
-        let frames = lines.map(|line| Ok(Frame::data(Bytes::from(format!("{line}\n")))));
+        // A real server sends an event's type before its object.
+        let text = |line: Value| match line.get("object") {
+            Some(object) => format!("{{\"type\":{},\"object\":{object}}}\n", line["type"]),
+            None => line.to_string(),
+        };
+        let frames = lines.map(move |line| Ok(Frame::data(Bytes::from(text(line)))));
         Ok(Response::builder().status(code).body(StreamBody::new(frames))?)
     }
 
@@ -202,6 +207,6 @@ impl Dialer for Network {
         session
             .get_meta(&Kind::of::<k8s_openapi::api::core::v1::Namespace>(), &Place::global("kube-system"))
             .await?;
-        Ok(Connection { session, identity: Identity { id: "east".into(), replaces: None } })
+        Ok(Connection { session, identity: Identity { id: "east".into(), ..Identity::default() } })
     }
 }

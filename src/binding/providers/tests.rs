@@ -10,7 +10,7 @@ use bindery_api::{
 
 use super::{Current, assign, next_role};
 use crate::{
-    link::{Counts, ProviderState, Report, Role, TypeProblem},
+    link::{Counts, Delivery, ProviderState, Report, Role, TypeProblem},
     object::Problem,
 };
 
@@ -87,6 +87,7 @@ const UNIDENTIFIED: Current = Current { identified: false, ..USUAL };
 /// A provider that answers, has been swept, and has nothing left.
 fn empty(role: Role) -> Report {
     Report {
+        delivery: Delivery::Sweeping,
         provider: Arc::new(ProviderState { role, connection: Some(Ok(())), ..ProviderState::default() }),
         settled: true,
         complete: true,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use bindery_api::{
     binding::{LocalRef, ManifestSource},
+    markers::REVISION_OF,
     status::{Flow, InventoryEntry},
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
@@ -15,9 +16,10 @@ use kube::{
 use super::{Inbox, Supervisor};
 use crate::{
     binding::{inbox::Mail, registry::place_of},
-    cluster::{Signal, Subscription},
+    cluster::{Marks, Signal, Subscription},
     link::{Event, Extent, WaitingFor},
-    object::{Crd, Kind, Meta},
+    object::{Crd, Kind, Meta, Place},
+    source::manifests::source_kind,
 };
 
 impl Supervisor {
@@ -39,7 +41,10 @@ impl Supervisor {
         let (secrets, maps) = (sources(|source| source.secret_ref), sources(|source| source.config_map_ref));
         let (finalizer, namespace) = (self.shared.secrets.clone(), home.clone());
         let sort = move |secret: &Meta, inbox: &Inbox| {
-            if secret.namespace == namespace && !finalizer.wrote(secret) {
+            if secret.namespace == namespace
+                && !finalizer.wrote(secret)
+                && secret.label(REVISION_OF).is_none()
+            {
                 let selected = selector.as_ref().is_some_and(|selector| selector.matches(&secret.labels));
                 let used = selected || listing || credentials.contains(&secret.name);
                 inbox.post_if(used, |mail| _ = mail.credentials.insert(secret.name.clone()));
@@ -53,6 +58,16 @@ impl Supervisor {
             let sort =
                 move |map: &Meta, inbox: &Inbox| inbox.post_if(is_source(map), |mail| mail.manifests = true);
             subscriptions.push(self.on::<ConfigMap>(sort).await);
+        }
+        let flux: Vec<_> = spec.manifests.iter().filter_map(|source| source.source_ref.clone()).collect();
+        for kind in flux.iter().map(|source| source.kind).collect::<BTreeSet<_>>() {
+            let places: BTreeSet<_> = flux.iter().map(|source| Place::new(&home, &source.name)).collect();
+            let inbox = self.inbox.clone();
+            let callback = move |signal: &Signal<'_>| {
+                let is_ours = signal.meta().is_none_or(|it| places.contains(&it.place()));
+                inbox.post_if(is_ours, |mail| mail.artifacts = true);
+            };
+            subscriptions.push(self.shared.triggers.subscribe(&source_kind(kind), callback).await);
         }
         let inventory = group.inventory();
         let mut recorded =
@@ -88,22 +103,51 @@ impl Supervisor {
         self.shared.triggers.subscribe(&Kind::of::<K>(), callback).await
     }
 
-    pub(super) async fn read(&mut self, mail: Mail) {
+    /// Whether what is filled into the manifests may have changed with a kubeconfig Secret. A new token changes nothing.
+    async fn is_relabelled(&self, name: &str) -> bool {
+        if !self.binding.spec.manifests.iter().any(|source| source.substitute) {
+            return false;
+        }
+        let place = Place::new(place_of(&self.binding).namespace, name);
+        let secret = self.shared.context.home.get_meta(&Kind::of::<Secret>(), &place).await;
+        secret
+            .ok()
+            .flatten()
+            .is_none_or(|secret| self.lasting.manifests.is_relabelled(name, &Marks::of(secret)))
+    }
+
+    pub(super) async fn read(&mut self, mut mail: Mail) {
         if let Some(binding) = mail.binding {
             self.adopt(binding);
         }
         self.spec_is_stale |= mail.neighbours || mail.namespaces || mail.missed;
         self.providers_are_stale |= !mail.credentials.is_empty() || mail.missed;
+        if let Some(setup) = self.setup.as_ref().filter(|_| mail.artifacts && !mail.manifests) {
+            mail.manifests =
+                Box::pin(self.lasting.manifests.has_news(&setup.links.config(), &setup.resolved.spec)).await;
+        }
         self.resuming &= !mail.manifests || self.setup.is_none();
         let group = &self.lasting.group;
+        let (manifests, newest) = (
+            Extent { flows: [Flow::Manifest].into(), ..Extent::default() },
+            group.record.borrow().newest.revision.clone(),
+        );
         for link in group.links() {
-            if mail.missed || mail.credentials.contains(&link.provider().secret.name) {
+            let provider = link.provider();
+            if mail.missed || mail.credentials.contains(&provider.secret.name) {
                 link.send(Event::CredentialsChanged);
+            }
+            if mail.credentials.contains(&provider.secret.name)
+                && self.is_relabelled(&provider.secret.name).await
+            {
+                link.tell(Event::Changed(manifests.clone())).await;
+            }
+            if mail.dependencies && (provider.given != newest || newest.is_none()) {
+                link.send(Event::Check(manifests.clone()));
             }
         }
         if mail.manifests {
-            let extent = Extent { flows: [Flow::Manifest].into(), ..Extent::default() };
-            group.tell_all(|| Event::Changed(extent.clone())).await;
+            group.tell_all(|| Event::Changed(manifests.clone())).await;
         }
         let extent = Extent { all: mail.missed, resources: mail.crds, ..Extent::default() };
         if !extent.is_empty() {

@@ -91,7 +91,7 @@ fn admit(field: &str, url: &Url, allowed: &[String]) -> Result<(Host, u16)> {
     Err(refused(format!("`{field}` is not among the controller's --allowed-servers; have it added there")))
 }
 
-fn covers(entry: &str, host: &Host, port: u16) -> bool {
+pub fn covers(entry: &str, host: &Host, port: u16) -> bool {
     if let Ok(address) = entry.parse::<Ipv6Addr>() {
         return matches!(host, Host::Ipv6(own) if *own == address);
     }

@@ -8,19 +8,20 @@ use serde::{
 };
 use serde_json::{Value, value::RawValue};
 
-use super::{MAX_DEPTH, Parsed, SyntaxError, below, scalar, too_deep};
+use super::{MAX_DEPTH, Parsed, Sink, SyntaxError, below, check_size, scalar, too_deep};
 
-/// Adds the values at the start of `text` to `found`. Returns what is left for the YAML reader, and the
+/// Hands over the values at the start of `text`. Returns what is left for the YAML reader, and the
 /// line on which that starts: kubectl changes over to YAML until it has seen two JSON values.
-pub fn read<'a>(text: &'a str, found: &mut Vec<Parsed>) -> Result<(&'a str, u64), SyntaxError> {
+pub fn read<'a>(text: &'a str, sink: &mut Sink<'_>) -> Result<(&'a str, u64), SyntaxError> {
     let mut lines = Lines { rest: text, line: 1 };
-    for raw in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
+    for (index, raw) in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>().enumerate() {
         let raw = match raw {
             Ok(raw) => raw.get(),
-            Err(_) if found.len() < 2 => break,
+            Err(_) if index < 2 => break,
             Err(error) => return Err(syntax_error(&error, 1)),
         };
         let line = lines.skip_to(raw);
+        check_size(raw, line)?;
         let mut value = serde_json::from_str(raw).map_err(|error| syntax_error(&error, line))?;
         if !normalize(&mut value, 0) {
             return Err(SyntaxError::new(line, too_deep()));
@@ -30,7 +31,7 @@ pub fn read<'a>(text: &'a str, found: &mut Vec<Parsed>) -> Result<(&'a str, u64)
         let item_lines = items.iter().map(|item| within.skip_to(item.get())).collect();
         let repeat = std::iter::once(raw).chain(items.iter().map(|item| item.get())).find_map(repeated_key);
         let repeated_key = repeat.map(|value| Lines { rest: raw, line }.skip_to(value.get()));
-        found.push(Parsed { line, value, item_lines, repeated_key });
+        sink(Parsed { line, value, item_lines, repeated_key })?;
         lines.skip(raw.len());
     }
     Ok((lines.rest, lines.line))

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, Tag};
 
-use super::{MAX_DEPTH, Parsed, SyntaxError, below, scalar::Scalar, too_deep};
+use super::{MAX_DEPTH, Parsed, SyntaxError, below, check_size, scalar::Scalar, too_deep};
 
 /// Roughly the memory that a value takes besides its text, and that a mapping takes besides its entries.
 const VALUE_BYTES: usize = 32;
@@ -22,6 +22,7 @@ pub fn read(text: &str, first_line: u64, budget: &mut usize) -> Result<Option<Pa
     if text.trim().is_empty() {
         return Ok(None);
     }
+    check_size(text, first_line)?;
     let line_of = |line: usize| below(first_line, line.saturating_sub(1));
     let mut options = Options::default();
     options.set_emit_comments(false);

@@ -27,7 +27,9 @@ pub fn config(config: &Config, pins: Option<Vec<Vec<u8>>>) -> Result<ClientConfi
     PROVIDER.call_once(prefer_x25519);
     let mut tls = with_identity(config)?;
     // A pod's CA is read again when its file changes, by kube's own verifier.
-    if let Some(pins) = pins.filter(|_| !config.accept_invalid_certs && config.root_cert_file.is_none()) {
+    if let Some(pins) = pins
+        .filter(|pins| !pins.is_empty() && !config.accept_invalid_certs && config.root_cert_file.is_none())
+    {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(pins.iter().map(|pin| CertificateDer::from_slice(pin)));
         let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), tls.crypto_provider().clone());

@@ -1,6 +1,9 @@
 //! What never crosses, whatever a claim says.
 
-use bindery_api::{markers::CopyMarker, status::Flow};
+use bindery_api::{
+    markers::{CopyMarker, REVISION},
+    status::Flow,
+};
 use serde_json::Value;
 
 use crate::{
@@ -37,6 +40,8 @@ pub fn forbidden(
         || meta.label("owner") == Some("helm") && meta.name.starts_with("sh.helm.")
     {
         Some("a Helm release")
+    } else if secret_type == REVISION {
+        Some("a stored revision of manifests")
     } else if flow == Flow::Import {
         None
     } else if import_marker(meta).is_some() {

@@ -1,30 +1,33 @@
-//! Reading all of a Binding's manifests. One bad source spoils the whole, so that nothing is pruned by mistake.
+//! Which revision a provider is assigned. That is the newest, unless it is broken or has to wait. The provider then keeps
+//! the one that it has, from the store.
 
 use std::{
     collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
     sync::{Arc, Weak},
+    time::Duration,
 };
 
-use bindery_api::{
-    Reason,
-    binding::{ManifestSource, Mapping},
-    markers::Owner,
-};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use bindery_api::{Reason, binding::BindingSpec};
 use parking_lot::Mutex;
-use serde_json::Value;
 use tokio::time::Instant;
 
-use super::parse::{Document, parse};
+use super::{
+    depends,
+    files::Parsed,
+    inputs::{Files, Inputs, aside, sized},
+    revision::{Content, Recipient, Revision},
+    set::ManifestSet,
+    store,
+};
 use crate::{
-    cluster::{Session, text::SyntaxError},
-    link::Config,
-    object::{Body, Kind, Place, Problem, Result},
+    cluster::Marks,
+    link::{Config, Event, Newest, Pass, ProviderEvent},
+    object::{Problem, Result},
+    source::Scope,
 };
 
-/// Parsing more than this would hold up the other tasks of a thread.
-const PARSED_IN_PLACE: usize = 16 << 10;
+/// The links that come by within this time share the failure of a download.
+const SHARED_FAILURE: Duration = Duration::from_secs(3);
 
 /// What pruning waits for.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -37,129 +40,78 @@ pub enum Patience {
     None,
 }
 
-/// Where manifests come from.
-pub enum Supply {
-    Sources(Vec<ManifestSource>),
-    Given(Arc<ManifestSet>),
-}
-
-pub struct Manifest {
-    /// Where it is written, for messages.
-    pub origin: String,
-    pub group: String,
-    pub version: String,
-    pub kind: String,
-    /// As written, else the default. A cluster-scoped kind ignores it.
-    pub namespace: String,
-    pub name: String,
-    pub object: Body,
-    pub confidential: bool,
-}
-
-impl Manifest {
-    pub fn new(object: Body, origin: String, default_namespace: &str, confidential: bool) -> Self {
-        let text = |value: Option<&Value>| value.and_then(Value::as_str).unwrap_or_default().to_owned();
-        let metadata = |field: &str| text(object.get("metadata").and_then(|metadata| metadata.get(field)));
-        let (api_version, namespace) = (text(object.get("apiVersion")), metadata("namespace"));
-        let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
-        Self {
-            origin,
-            group: group.into(),
-            version: version.into(),
-            kind: text(object.get("kind")),
-            namespace: if namespace.is_empty() { default_namespace.into() } else { namespace },
-            name: metadata("name"),
-            object,
-            confidential,
-        }
-    }
-
-    pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.object.get("metadata")?["annotations"][name].as_str()
-    }
-
-    pub fn place(&self, kind: &Kind) -> Place {
-        Place::new(if kind.namespaced { &self.namespace } else { "" }, &self.name)
-    }
-}
-
-#[derive(Default)]
-pub struct ManifestSet {
-    /// By group, kind and name.
-    manifests: BTreeMap<(String, String), BTreeMap<String, Vec<Manifest>>>,
-    /// Of the sources, for this process to tell when they change.
-    pub digest: u64,
-}
-
-impl ManifestSet {
-    pub fn add(&mut self, manifest: Manifest) {
-        let of_kind = self.manifests.entry((manifest.group.clone(), manifest.kind.clone())).or_default();
-        of_kind.entry(manifest.name.clone()).or_default().push(manifest);
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &Manifest> {
-        self.manifests.values().flat_map(BTreeMap::values).flatten()
-    }
-
-    pub fn of_kind(&self, group: &str, kind: &str) -> impl Iterator<Item = &Manifest> {
-        self.manifests.get(&(group.into(), kind.into())).into_iter().flat_map(BTreeMap::values).flatten()
-    }
-
-    pub fn find(&self, kind: &Kind, place: &Place) -> Result<Option<&Manifest>> {
-        let of_kind = self.manifests.get(&(kind.group.clone(), kind.name.clone()));
-        let named = of_kind.and_then(|of_kind| of_kind.get(&place.name)).into_iter().flatten();
-        let mut found = named.filter(|manifest| !kind.namespaced || manifest.namespace == place.namespace);
-        match (found.next(), found.next()) {
-            (Some(first), Some(again)) => Err(invalid(format!(
-                "{}: {} {place} is also at {}; remove one",
-                again.origin, kind.name, first.origin
-            ))),
-            (only, _) => Ok(only),
-        }
-    }
-
-    /// Whether two manifests are one object depends on the kind's scope, which only the provider knows.
-    pub fn check_unique(&self, kind: &Kind) -> Result<()> {
-        self.of_kind(&kind.group, &kind.name)
-            .try_for_each(|manifest| self.find(kind, &manifest.place(kind)).map(drop))
-    }
-
-    /// Whether one of the manifests is the CRD of this kind.
-    pub fn defines(&self, group: &str, kind: &str) -> bool {
-        let mut specs = self
-            .of_kind("apiextensions.k8s.io", "CustomResourceDefinition")
-            .filter_map(|crd| crd.object.get("spec"));
-        specs.any(|spec| spec["group"] == group && spec["names"]["kind"] == kind)
-    }
-}
-
-fn invalid(message: String) -> Problem {
-    Problem::new(Reason::InvalidManifest, message)
-}
-
-impl Supply {
-    pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Sources(sources) if sources.is_empty())
-    }
+#[derive(Clone, Default)]
+pub struct Assigned {
+    pub set: Arc<ManifestSet>,
+    /// Why it is not the newest. Nothing is pruned then.
+    pub held: Option<Problem>,
+    /// Keeps it parsed for the other passes that are running.
+    pub _revision: Option<Arc<Revision>>,
 }
 
 /// What all links of a Binding know about its sources, across changes of its spec.
 #[derive(Default)]
 pub struct Memory {
     pub patience: Patience,
-    /// Kept for as long as a pass has it, so that passes which run together parse it once.
-    parsed: tokio::sync::Mutex<Weak<ManifestSet>>,
+    /// In place of the sources, for `bindery diff`.
+    local: Option<Files>,
+    loaded: tokio::sync::Mutex<Loaded>,
+    /// The digest of the sources at the last attempt, with the revisions that Flux gave them.
+    last_read: Mutex<Option<Newest>>,
     /// By the ID of each provider: the digest of what it is to have, and since when that has been the same.
-    pub(super) seen: Mutex<BTreeMap<String, (u64, Instant)>>,
+    pub(super) seen: Mutex<BTreeMap<String, (String, Instant)>>,
+    /// By the name of each kubeconfig Secret: what its manifests were last filled in with.
+    marks: Mutex<BTreeMap<String, Marks>>,
+}
+
+#[derive(Default)]
+struct Loaded {
+    /// Each is kept for as long as a pass has it, so that passes which run together parse it once.
+    parsed: Vec<Weak<Revision>>,
+    /// The digest of sources that could not be unpacked, why, and when.
+    failure: Option<(String, Problem, Instant)>,
+}
+
+impl Loaded {
+    fn find(&self, wanted: impl Fn(&Revision) -> bool) -> Option<Arc<Revision>> {
+        self.parsed.iter().filter_map(Weak::upgrade).find(|revision| wanted(revision))
+    }
+
+    async fn keep(&mut self, content: Content, config: &Config) -> Result<Arc<Revision>> {
+        let namespace = config.mapping.map_namespace(&config.owner.consumer, &config.owner.namespace);
+        // Compiling an expression takes as long as reading many kilobytes.
+        let size = |source: &Parsed| {
+            source.objects.iter().map(|(_, text)| text.len()).sum::<usize>()
+                * if source.substitute { 100 } else { 1 }
+        };
+        let revision = Arc::new(
+            sized(content.sources.iter().map(size).sum(), move || Revision::new(content, namespace)).await?,
+        );
+        self.parsed.retain(|parsed| parsed.strong_count() > 0);
+        self.parsed.push(Arc::downgrade(&revision));
+        Ok(revision)
+    }
+}
+
+fn describe(inputs: &Inputs) -> Newest {
+    Newest {
+        revision: None,
+        sources_digest: Some(inputs.digest.clone()),
+        source_revisions: inputs.source_revisions(),
+    }
 }
 
 impl Memory {
-    pub fn new(patience: Patience) -> Arc<Self> {
-        Arc::new(Self { patience, ..Self::default() })
+    pub fn new(patience: Patience, local: Option<Files>) -> Arc<Self> {
+        Arc::new(Self { patience, local, ..Self::default() })
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.local.is_some()
     }
 
     /// Notes the state of the sources, and returns since when they have been in it.
-    pub(super) fn see(&self, provider: &str, digest: u64) -> Instant {
+    pub(super) fn see(&self, provider: &str, digest: String) -> Instant {
         let mut seen = self.seen.lock();
         let unchanged = seen.get(provider).filter(|(known, _)| *known == digest);
         let since = unchanged.map_or_else(Instant::now, |(_, since)| *since);
@@ -167,92 +119,141 @@ impl Memory {
         since
     }
 
+    /// Whether the sources differ from the last time that a link read them. Flux writes to one far more often.
+    pub async fn has_news(&self, config: &Config, spec: &BindingSpec) -> bool {
+        let inputs = Inputs::read(&config.account, &config.owner.namespace, spec).await;
+        inputs.ok().as_ref().map(describe).is_none_or(|now| Some(now) != *self.last_read.lock())
+    }
+
+    /// Whether a Secret with these marks may give its provider other manifests.
+    pub fn is_relabelled(&self, secret: &str, marks: &Marks) -> bool {
+        self.marks.lock().get(secret) != Some(marks)
+    }
+
     /// Always reads the sources.
-    pub(super) async fn load(&self, config: &Config, sources: &[ManifestSource]) -> Result<Arc<ManifestSet>> {
-        let files = Files::read(&config.account, &config.owner.namespace, sources).await?;
-        let mut parsed = self.parsed.lock().await;
-        let set = match parsed.upgrade().filter(|set| set.digest == files.digest) {
-            Some(set) => set,
-            None => files.parse(&config.owner, &config.mapping).await?,
-        };
-        *parsed = Arc::downgrade(&set);
-        Ok(set)
-    }
-}
-
-/// The content of all sources.
-pub struct Files {
-    /// Each with its title, and whether it is a Secret.
-    sources: Vec<(String, bool, Keys)>,
-    digest: u64,
-}
-
-type Keys = Vec<(String, Vec<u8>)>;
-
-impl Files {
-    pub async fn read(account: &Session, namespace: &str, references: &[ManifestSource]) -> Result<Self> {
-        let (mut sources, mut hasher) = (Vec::new(), DefaultHasher::new());
-        for reference in references {
-            let (title, keys) = read(account, namespace, reference).await?;
-            sources.push((title, reference.secret_ref.is_some(), keys));
-        }
-        sources.hash(&mut hasher);
-        Ok(Self { sources, digest: hasher.finish() })
-    }
-
-    pub async fn parse(self, owner: &Owner, mapping: &Mapping) -> Result<Arc<ManifestSet>> {
-        let mut set = ManifestSet { digest: self.digest, ..ManifestSet::default() };
-        let default_namespace = mapping.map_namespace(&owner.consumer, &owner.namespace);
-        for (title, confidential, keys) in self.sources {
-            let mut empty = true;
-            for (key, bytes) in keys {
-                let at = |line: u64| format!("{title}, key {key}, line {line}");
-                let documents = parse_aside(bytes).await;
-                let unreadable =
-                    |error: SyntaxError| invalid(format!("{}: {}", at(error.line), error.message));
-                for document in documents.map_err(unreadable)? {
-                    let origin = at(document.line);
-                    set.add(Manifest::new(document.object, origin, &default_namespace, confidential));
-                    empty = false;
+    pub(super) async fn serve(&self, pass: &Pass, scope: &Scope) -> Result<Assigned> {
+        let (config, spec, given) = (&pass.config, &scope.resolved.spec, pass.link.provider().given.clone());
+        let newest = async {
+            let revision = self.newest(config, scope).await?;
+            let assigned = self.render(pass, revision).await?;
+            if assigned.set.revision != given {
+                if !spec.depends_on.is_empty() && self.local.is_none() {
+                    depends::check(pass, spec, &scope.neighbours.in_namespace(&config.owner.namespace))
+                        .await?;
+                }
+                pass.link.tell(Event::Provider(ProviderEvent::Given(assigned.set.revision.clone()))).await;
+                if store::is_needed(spec) {
+                    config.group.persist().await;
                 }
             }
-            if empty {
-                return Err(invalid(format!(
-                    "{title} holds no object; to prune all that it held, take it out of manifests"
-                )));
-            }
+            Ok(assigned)
+        };
+        let problem: Problem = match newest.await {
+            Err(problem) if store::is_needed(spec) && self.local.is_none() => problem,
+            assigned => return assigned,
+        };
+        let Some(given) = given else { return Err(problem) };
+        let Some(stored) = self.stored(config, &given).await? else {
+            return Err(problem.advising(&format!(
+                "drift is not repaired, since the stored revision {given} is missing or altered"
+            )));
+        };
+        match self.render(pass, stored).await {
+            Ok(assigned) => Ok(Assigned { held: Some(problem), ..assigned }),
+            Err(_) => Err(problem),
         }
-        Ok(Arc::new(set))
+    }
+
+    async fn render(&self, pass: &Pass, revision: Arc<Revision>) -> Result<Assigned> {
+        let provider = pass.link.provider();
+        if revision.content.sources.iter().any(|source| source.substitute) {
+            self.marks.lock().insert(provider.secret.name.clone(), pass.provider_marks.clone());
+        }
+        let recipient = Recipient {
+            name: provider.name.clone(),
+            id: pass.provider_id.clone(),
+            marks: pass.provider_marks.clone(),
+        };
+        let (name, own) = (format!("rendered {}", revision.content.sources_digest), revision.clone());
+        let render = async move {
+            let set = if own.has_templates() {
+                aside(move || own.render(&recipient)).await
+            } else {
+                own.render(&recipient)
+            };
+            set.map(Arc::new)
+        };
+        let set = Result::clone(&*pass.reading(&name, pass.began, render).await)?;
+        Ok(Assigned { set, held: None, _revision: Some(revision) })
+    }
+
+    async fn stored(&self, config: &Config, id: &str) -> Result<Option<Arc<Revision>>> {
+        let mut loaded = self.loaded.lock().await;
+        if let Some(revision) = loaded.find(|revision| revision.id == id) {
+            return Ok(Some(revision));
+        }
+        let Some(content) = store::read(&config.home, &config.owner, id).await? else { return Ok(None) };
+        loaded.keep(content, config).await.map(Some)
+    }
+
+    async fn newest(&self, config: &Config, scope: &Scope) -> Result<Arc<Revision>> {
+        let inputs = match self.local.clone() {
+            Some(files) => Ok(Inputs::local(files, &scope.resolved.spec)),
+            None => Inputs::read(&config.account, &config.owner.namespace, &scope.resolved.spec).await,
+        };
+        *self.last_read.lock() = inputs.as_ref().ok().map(describe);
+        let (inputs, mut loaded) = (inputs?, self.loaded.lock().await);
+        let (digest, mut newest) = (inputs.digest.clone(), describe(&inputs));
+        let revision =
+            match (loaded.find(|revision| revision.content.sources_digest == digest), &loaded.failure) {
+                (Some(revision), _) => revision,
+                (_, Some((failed, problem, when)))
+                    if *failed == digest
+                        && (problem.reason == Reason::InvalidManifest || when.elapsed() < SHARED_FAILURE) =>
+                {
+                    return Err(problem.clone());
+                }
+                _ => {
+                    let revision = Box::pin(unpack(inputs, &mut loaded, config, scope)).await;
+                    loaded.failure =
+                        revision.as_ref().err().map(|problem| (digest, problem.clone(), Instant::now()));
+                    revision?
+                }
+            };
+        newest.revision = Some(revision.id.clone());
+        config
+            .group
+            .record
+            .send_if_modified(|record| std::mem::replace(&mut record.newest, newest) != record.newest);
+        Ok(revision)
     }
 }
 
-/// What to call a source, and its keys.
-async fn read(account: &Session, namespace: &str, source: &ManifestSource) -> Result<(String, Keys)> {
-    let name =
-        source.config_map_ref.as_ref().or(source.secret_ref.as_ref()).map_or("", |reference| &reference.name);
-    let place = Place::new(namespace, name);
-    let binary = |data: Option<BTreeMap<String, k8s_openapi::ByteString>>| {
-        data.into_iter().flatten().map(|(key, bytes)| (key, bytes.0))
+/// Parses the sources, unless the store has them; and stores them, if they may be needed again.
+async fn unpack(
+    inputs: Inputs,
+    loaded: &mut Loaded,
+    config: &Config,
+    scope: &Scope,
+) -> Result<Arc<Revision>> {
+    let spec = &scope.resolved.spec;
+    let last = config.group.record.borrow().newest.revision.clone();
+    let earlier = match last.filter(|_| store::is_needed(spec)) {
+        Some(last) => store::read(&config.home, &config.owner, &last).await?,
+        None => None,
     };
-    let (title, keys) = if source.secret_ref.is_some() {
-        let secret = account.read::<Secret>(&place).await?;
-        (format!("Secret {name}"), secret.map(|secret| binary(secret.data).collect()))
-    } else {
-        let keys = account.read::<ConfigMap>(&place).await?.map(|map| {
-            let texts = map.data.into_iter().flatten().map(|(key, text)| (key, text.into_bytes()));
-            texts.chain(binary(map.binary_data)).collect()
-        });
-        (format!("ConfigMap {name}"), keys)
+    let content = match earlier {
+        Some(earlier) if earlier.sources_digest == inputs.digest => {
+            return loaded.keep(earlier, config).await;
+        }
+        earlier => inputs.unpack(earlier, &scope.artifact_hosts, spec.timeout.get()).await?,
     };
-    let keys = keys
-        .ok_or_else(|| invalid(format!("{title} does not exist; create it, or take it out of manifests")))?;
-    Ok((title, keys))
-}
-
-async fn parse_aside(bytes: Vec<u8>) -> Result<Vec<Document>, SyntaxError> {
-    if bytes.len() <= PARSED_IN_PLACE {
-        return parse(&bytes);
+    let revision = loaded.keep(content, config).await?;
+    if let Some(binding) =
+        config.binding.as_ref().filter(|_| store::is_needed(spec) && !config.writer.is_dry_run())
+    {
+        let needed = config.group.providers().iter().filter_map(|provider| provider.given.clone()).collect();
+        store::write(&config.home, &config.owner, &binding.uid, &revision, &needed).await?;
     }
-    let parsed = tokio::task::spawn_blocking(move || parse(&bytes)).await;
-    parsed.unwrap_or_else(|_| Err(SyntaxError::new(1, "it could not be parsed")))
+    Ok(revision)
 }

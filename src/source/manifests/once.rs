@@ -12,8 +12,9 @@ use bindery_api::{
 use serde_json::{Map, Value};
 
 use super::{
-    Manifests,
-    load::{Manifest, ManifestSet, Memory, Patience, Supply},
+    Manifests, Supply,
+    load::{Memory, Patience},
+    set::{Manifest, ManifestSet},
 };
 use crate::{
     cluster::Connection,
@@ -44,20 +45,22 @@ impl Dialer for Connection {
 pub async fn apply_once(connection: Connection, given: Given) -> Result<Health> {
     let (mut set, health) = (ManifestSet::default(), HealthChecks::new(&given.health_checks));
     for (index, object) in given.objects.into_iter().enumerate() {
-        let manifest = Manifest::new(object, format!("object {}", index + 1), &given.namespace, false);
+        let text = serde_json::to_string(&object).unwrap_or_default().into();
+        let manifest = Manifest::new(format!("object {}", index + 1), text, None, &object, &given.namespace);
         let fault = if manifest.name.is_empty() {
             "it has no name; give it one"
         } else if !given.kinds.iter().any(|kind| kind.is(&manifest.group, &manifest.kind)) {
             "it is not of the kind that it was added as, and could never be pruned; check that its Serialize writes apiVersion and kind"
         } else {
-            set.add(manifest);
+            manifest.object()?;
+            set.add(Arc::new(manifest));
             continue;
         };
         return Err(problem!(InvalidManifest, "{} ({}): {fault}", manifest.origin, manifest.kind));
     }
     let supply = Supply::Given(Arc::new(set));
-    let memory = Memory::new(Patience::Applied);
-    let source = Manifests { supply, memory, neighbours: None };
+    let memory = Memory::new(Patience::Applied, None);
+    let source = Manifests { supply, memory };
     let everywhere = |kind: &Kind| InventoryEntry {
         namespaces: [String::new()].into(),
         ..kind.inventory_entry(Flow::Manifest)

@@ -1,9 +1,8 @@
 //! What a manifest waits for, besides its turn in a sweep.
 
 use bindery_api::status::Flow;
-use serde_json::Value;
 
-use super::{Kind, Pass, load::ManifestSet};
+use super::{Kind, Pass, set::ManifestSet};
 use crate::{
     decide::{Health, Key, Verdict, order::deletion_rank},
     link::Entry,
@@ -16,17 +15,13 @@ pub fn awaited_kind<'a>(pass: &Pass, set: &'a ManifestSet) -> Option<&'a str> {
     let is_served =
         |group, name| types.iter().any(|it| it.id.flow == Flow::Manifest && it.kind.is(group, name));
     let crds = types.iter().find(|it| it.id.flow == Flow::Manifest && it.kind == Kind::of::<Crd>())?;
-    set.of_kind(&crds.kind.group, &crds.kind.name).find_map(|crd| {
-        let spec = crd.object.get("spec")?;
-        let (group, kind) = (spec["group"].as_str()?, spec["names"]["kind"].as_str()?);
-        let serves = |version: &Value| {
-            version["served"] == true && set.of_kind(group, kind).any(|it| version["name"] == it.version)
-        };
-        let key = crds.id.key(Place::global(&crd.name));
+    set.definitions().find_map(|(name, (group, kind, versions))| {
+        let key = crds.id.key(Place::global(name));
         let is_coming =
             |entry: &Entry| matches!(entry.verdict, Verdict::Synced(Health::Ready | Health::Progressing(_)));
-        let awaited = !is_served(group, kind) && spec["versions"].as_array()?.iter().any(serves);
-        (awaited && pass.link.entry(&key, is_coming)?).then_some(kind)
+        let awaited =
+            !is_served(group, kind) && set.of_kind(group, kind).any(|it| versions.contains(&it.version));
+        (awaited && pass.link.entry(&key, is_coming)?).then_some(&**kind)
     })
 }
 

@@ -10,8 +10,8 @@ use crate::{
     object::{Body, tidy},
 };
 
-/// The largest file: four times what a ConfigMap or Secret holds.
-const MAX_BYTES: usize = 4 << 20;
+/// All the files of a Binding together, once they are unpacked.
+pub const MAX_BYTES: usize = 32 << 20;
 
 /// The memory that the anchors and aliases of one file may copy: enough for thousands of copies of a
 /// container's spec.
@@ -25,8 +25,7 @@ const METADATA_FIELDS: &str = "annotations clusterName creationTimestamp deletio
     deletionTimestamp finalizers generateName generation labels managedFields name namespace
     ownerReferences resourceVersion selfLink uid";
 
-/// One object. Its `apiVersion`, `kind` and `metadata.name` are strings that are safe in a URL path, and
-/// so is `metadata.namespace` if present. Labels and annotations, if present, are maps of strings.
+/// One object, which has yet to pass [`check`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct Document {
     /// Where the object starts, counted from 1.
@@ -34,21 +33,13 @@ pub struct Document {
     pub object: Body,
 }
 
-/// The objects of a file, in order, with lists unpacked. A file of comments alone has none.
-pub fn parse(bytes: &[u8]) -> Result<Vec<Document>, SyntaxError> {
-    if bytes.len() > MAX_BYTES {
-        return Err(SyntaxError::new(
-            1,
-            format!("the file is larger than {} MiB; split it", MAX_BYTES >> 20),
-        ));
-    }
+/// Hands over the objects of a file, in order, with lists unpacked. A file of comments alone has none.
+pub fn each(bytes: &[u8], mut sink: impl FnMut(Document) -> Result<(), String>) -> Result<(), SyntaxError> {
     let unknown = "the file is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8";
+    let unknown =
+        if bytes.starts_with(&[0x1f, 0x8b]) { "the file is gzip; end its name in .gz" } else { unknown };
     let content = text::decode(bytes).ok_or_else(|| SyntaxError::new(1, unknown))?;
-    let mut found = Vec::new();
-    for parsed in text::documents(&content, MAX_EXPANSION)? {
-        unpack(parsed, &mut found)?;
-    }
-    Ok(found)
+    text::each_document(&content, MAX_EXPANSION, &mut |parsed| unpack(parsed, &mut sink))
 }
 
 fn at(line: u64) -> impl Fn(String) -> SyntaxError {
@@ -56,7 +47,7 @@ fn at(line: u64) -> impl Fn(String) -> SyntaxError {
 }
 
 /// For kubectl, whatever has `items` is a list, whatever its kind.
-fn unpack(parsed: Parsed, found: &mut Vec<Document>) -> Result<(), SyntaxError> {
+fn unpack(parsed: Parsed, sink: &mut impl FnMut(Document) -> Result<(), String>) -> Result<(), SyntaxError> {
     let Parsed { line, value, item_lines, repeated_key } = parsed;
     // kubectl lets the later value win. Here that would prune the object that the earlier one belongs to.
     if let Some(line) = repeated_key {
@@ -65,10 +56,7 @@ fn unpack(parsed: Parsed, found: &mut Vec<Document>) -> Result<(), SyntaxError> 
     }
     let mut object = mapping(value).map_err(at(line))?;
     let items = match object.remove("items") {
-        None => {
-            found.push(document(object, line)?);
-            return Ok(());
-        }
+        None => return sink(Document { line, object }).map_err(at(line)),
         Some(Value::Null) => Vec::new(),
         Some(Value::Array(items)) => items,
         Some(_) => return Err(at(line)("`items` must be a list of objects".to_owned())),
@@ -86,7 +74,7 @@ fn unpack(parsed: Parsed, found: &mut Vec<Document>) -> Result<(), SyntaxError> 
             item.insert("apiVersion".to_owned(), api_version.into());
             item.insert("kind".to_owned(), kind.strip_suffix("List").unwrap_or(kind).into());
         }
-        found.push(document(item, line)?);
+        sink(Document { line, object: item }).map_err(at(line))?;
     }
     Ok(())
 }
@@ -98,13 +86,14 @@ fn mapping(value: Value) -> Result<Body, String> {
     }
 }
 
-fn document(mut object: Body, line: u64) -> Result<Document, SyntaxError> {
-    type_of(&object).map_err(at(line))?;
+/// Tidies blank metadata. Afterwards `apiVersion`, `kind`, the name and any namespace are strings that are safe in a
+/// URL path, and any labels and annotations are maps of strings.
+pub fn check(object: &mut Body) -> Result<(), String> {
+    type_of(object)?;
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else {
-        return Err(at(line)("the object has no metadata.name; add it".to_owned()));
+        return Err("the object has no metadata.name; add it".to_owned());
     };
-    check_metadata(metadata).map_err(at(line))?;
-    Ok(Document { line, object })
+    check_metadata(metadata)
 }
 
 fn type_of(object: &Body) -> Result<(&str, &str), String> {

@@ -4,20 +4,25 @@ use std::{collections::HashMap, sync::Arc};
 
 use bindery_api::{
     Binding, Reason,
-    markers::Owner,
+    markers::{Owner, RENDERED_FROM},
     status::{Flow, InventoryEntry, ProviderState as Phase, ProviderStatus},
 };
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 
 use super::{
-    load::{Files, Manifest, ManifestSet},
+    inputs::{Inputs, aside},
+    revision::{Recipient, Revision},
+    set::{Manifest, ManifestSet},
+    store,
     wanted::wanted,
 };
 use crate::{
+    cluster::Marks,
     decide::{Verdict, removal::Evidence},
     link::{Pass, Subject},
-    object::{Kind, Problem, Result},
-    source::Neighbours,
+    object::{Kind, Place, Problem, Result},
+    source::Scope,
 };
 
 /// The first manifest that the provider does not have as it is written.
@@ -32,7 +37,8 @@ pub fn first_unapplied(pass: &Pass, set: &ManifestSet) -> Option<String> {
             let follows = pass.config.writer.is_dry_run() && set.defines(&manifest.group, &manifest.kind);
             return (!follows).then(|| format!("{} {}", manifest.kind, manifest.name));
         };
-        let (key, mut wanted) = (synced.id.key(manifest.place(&synced.kind)), wanted(&synced.kind, manifest));
+        let key = synced.id.key(manifest.place(&synced.kind));
+        let Ok(mut wanted) = wanted(&synced.kind, manifest) else { return Some(key.to_string()) };
         pass.config.ignore_in(&mut wanted, &key);
         let applied = pass.link.entry(&key, |entry| {
             let landed =
@@ -64,9 +70,9 @@ type Other = (Arc<Binding>, Option<Arc<ManifestSet>>);
 
 /// Whether another Binding in this namespace has this manifest for this cluster, or may have. Its sources are
 /// read, and not its status, which may not show an edit yet.
-pub async fn claim_of_another(subject: Subject<'_>, neighbours: &dyn Neighbours) -> Result<Option<Evidence>> {
+pub async fn claim_of_another(subject: Subject<'_>, scope: &Scope) -> Result<Option<Evidence>> {
     let Subject { pass, synced, key, since, .. } = subject;
-    let others = pass.reading("manifests of others", since, read_others(pass, neighbours)).await;
+    let others = pass.reading("manifests of others", since, read_others(pass, scope)).await;
     let others = Result::as_ref(&others).map_err(Problem::clone)?;
     let mut sets = others.iter().filter_map(|(_, set)| set.as_ref());
     if sets.any(|set| !matches!(set.find(&synced.kind, &key.place), Ok(None))) {
@@ -84,20 +90,65 @@ pub async fn claim_of_another(subject: Subject<'_>, neighbours: &dyn Neighbours)
     }))
 }
 
-async fn read_others(pass: &Pass, neighbours: &dyn Neighbours) -> Result<Vec<Other>> {
+async fn read_others(pass: &Pass, scope: &Scope) -> Result<Vec<Other>> {
     let (config, mut others) = (&pass.config, Vec::new());
-    for other in neighbours.in_namespace(&config.owner.namespace) {
+    for other in scope.neighbours.in_namespace(&config.owner.namespace) {
         let owner = Owner { name: other.name_any(), ..config.owner.clone() };
         if owner == config.owner || !may_deliver_to(&other, &pass.provider_id) {
             continue;
         }
-        let files = Files::read(&config.home, &owner.namespace, &other.spec.manifests);
-        match async { files.await?.parse(&owner, &other.spec.mapping).await }.await {
+        match Box::pin(manifests_of(&other, &owner, pass, scope)).await {
             Err(problem) if problem.may_pass() => return Err(problem),
             set => others.push((other, set.ok())),
         }
     }
     Ok(others)
+}
+
+async fn manifests_of(
+    other: &Binding,
+    owner: &Owner,
+    pass: &Pass,
+    scope: &Scope,
+) -> Result<Arc<ManifestSet>> {
+    let (home, spec) = (&pass.config.home, &other.spec);
+    let inputs = Inputs::read(home, &owner.namespace, spec).await?;
+    let stored = match other
+        .status
+        .as_ref()
+        .and_then(|status| status.revision.as_ref())
+        .filter(|_| store::is_needed(spec))
+    {
+        Some(revision) => store::read(home, owner, revision).await?,
+        None => None,
+    };
+    let content = inputs.unpack(stored, &scope.artifact_hosts, spec.timeout.get()).await?;
+    let (id, marks) = (pass.provider_id.clone(), pass.provider_marks.clone());
+    let mut recipient = Recipient { name: pass.link.provider().name.clone(), id, marks };
+    let there = other.providers().iter().find(|provider| provider.cluster_id.as_ref() == Some(&recipient.id));
+    if let Some(there) = there.filter(|_| spec.manifests.iter().any(|source| source.substitute)) {
+        let secret = Place::new(&owner.namespace, &there.kubeconfig_secret_ref.name);
+        recipient.marks = Marks::of(home.get_meta(&Kind::of::<Secret>(), &secret).await?.unwrap_or_default());
+        recipient.name.clone_from(&there.name);
+    }
+    let namespace = spec.mapping.map_namespace(&owner.consumer, &owner.namespace);
+    aside(move || Revision::new(content, namespace)?.render(&recipient).map(Arc::new)).await
+}
+
+/// Whether the manifest of a copy is still there, and the provider's labels are not those that it was named by.
+pub async fn is_relabelled(
+    Subject { pass, synced, key, .. }: Subject<'_>,
+    set: &ManifestSet,
+) -> Result<bool> {
+    if set.provider_digest.is_empty() {
+        return Ok(false);
+    }
+    let copy = pass.provider.get_meta(&synced.kind, &key.place).await?;
+    let origin = copy.as_ref().and_then(|copy| copy.annotation(RENDERED_FROM)?.split_once(' '));
+    Ok(origin.is_some_and(|(name, labels)| {
+        labels != set.provider_digest
+            && set.all().any(|it| it.rendered_from.as_ref().is_some_and(|now| now.starts_with(name)))
+    }))
 }
 
 /// A provider that has not been tried yet may turn out to be any cluster.

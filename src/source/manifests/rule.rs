@@ -6,7 +6,14 @@ use async_trait::async_trait;
 use bindery_api::{markers, status::Flow};
 use tokio::time::Instant;
 
-use super::{Manifests, load::Patience, order, prune, unbinds, wanted::wanted};
+use super::{
+    Manifests, depends,
+    load::{Assigned, Patience},
+    order, prune,
+    set::Manifest,
+    unbinds,
+    wanted::{annotation, wanted},
+};
 use crate::{
     decide::{
         Desired, Intent, Ownership, TypeId, Verdict,
@@ -35,7 +42,7 @@ impl Source for Manifests {
     }
 
     fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict> {
-        let Some(_) = self.neighbours else { return Some(conflict::without_settings(ownership)) };
+        let Some(_) = self.scope() else { return Some(conflict::without_settings(ownership)) };
         conflict::on_provider(config, ownership)
     }
 
@@ -50,17 +57,22 @@ impl Source for Manifests {
         if synced.retiring {
             return Ok(Vec::new());
         }
-        let set = self.load(pass, pass.began).await?;
+        let set = self.load(pass, pass.began).await?.set;
         let places =
             set.of_kind(&synced.kind.group, &synced.kind.name).map(|manifest| manifest.place(&synced.kind));
         Ok(places.filter(|place| synced.reaches(&place.namespace)).collect())
+    }
+
+    async fn size(&self, Subject { pass, synced, key, since, .. }: Subject<'_>) -> usize {
+        let set = self.load(pass, since).await.unwrap_or_default().set;
+        set.find(&synced.kind, &key.place).ok().flatten().map_or(0, Manifest::size)
     }
 
     async fn desired(&self, Subject { pass, synced, key, since, .. }: Subject<'_>) -> Result<Desired> {
         if unbinds(pass) {
             return Ok(Intent::Remove(Cause::Unbound).into());
         }
-        let set = self.load(pass, since).await?;
+        let Assigned { set, held, .. } = self.load(pass, since).await?;
         let is_new =
             || !pass.config.writer.is_dry_run() && !pass.link.read(|state| state.ledger.holds_copy(key));
         let awaited =
@@ -72,30 +84,47 @@ impl Source for Manifests {
                 Intent::Hold(problem!(Progressing, "it waits until each {kind} has been applied")).into()
             }
             Some(manifest) => {
-                let annotation =
-                    manifest.annotation(markers::DELETION_POLICY).and_then(|policy| policy.parse().ok());
-                Desired { annotation, ..Intent::Keep(wanted(&synced.kind, manifest)).into() }
+                let wanted = wanted(&synced.kind, manifest)?;
+                let annotation = annotation(&wanted.object, markers::DELETION_POLICY)
+                    .and_then(|policy| policy.parse().ok());
+                Desired { annotation, ..Intent::Keep(wanted).into() }
             }
+            None if held.is_some() => Intent::Spare.into(),
             None => Intent::Remove(Cause::Pruned).into(),
         })
     }
 
     async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence> {
         let Subject { pass, synced, key, since, .. } = subject;
-        let set = self.load(pass, since).await?;
-        if set.find(&synced.kind, &key.place)?.is_some() {
+        let Assigned { set, held, .. } = self.load(pass, since).await?;
+        if held.is_some() || set.find(&synced.kind, &key.place)?.is_some() {
             return Ok(Evidence::InUse);
         }
         let impatient = self.memory.patience == Patience::None;
-        if let Some(neighbours) = &self.neighbours {
-            let quiet = self.memory.see(&pass.provider_id, set.digest).elapsed() >= QUIET;
+        if let Some(scope) = self.scope() {
+            let quiet = self.memory.see(&pass.provider_id, set.digest()).elapsed() >= QUIET;
             if self.memory.patience == Patience::Full && !quiet {
                 return Ok(Evidence::Premature("the sources have been unchanged for 5 s".into()));
             }
             // This comes first, or two Bindings that swap objects would each wait for the other.
-            let claim = prune::claim_of_another(subject, &**neighbours).await?;
+            let claim = prune::claim_of_another(subject, scope).await?;
             if let Some(claim) = claim.filter(|claim| !impatient || *claim == Evidence::WantedByAnother) {
                 return Ok(claim);
+            }
+            let owner = &pass.config.owner;
+            if pass.config.unbinding
+                && !impatient
+                && let Some(name) = depends::departing_dependent(
+                    &owner.name,
+                    &scope.neighbours.in_namespace(&owner.namespace),
+                )
+            {
+                return Ok(Evidence::Premature(format!(
+                    "Binding {name}, which depends on this one, is gone"
+                )));
+            }
+            if prune::is_relabelled(subject, &set).await? {
+                return Ok(Evidence::Relabelled);
             }
         }
         if impatient {
@@ -105,7 +134,7 @@ impl Source for Manifests {
             }));
         }
         let unapplied = async { prune::first_unapplied(pass, &set) };
-        let unapplied = pass.reading(&format!("unapplied {}", set.digest), since, unapplied).await;
+        let unapplied = pass.reading(&format!("unapplied {}", set.digest()), since, unapplied).await;
         let applied = Option::as_ref(&unapplied).map(|name| format!("{name} has been applied"));
         let gone = || order::earlier_removal(pass, &synced.kind).map(|key| format!("{key} is gone"));
         Ok(applied.or_else(gone).map_or(Evidence::Clear, Evidence::Premature))

@@ -4,11 +4,14 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use bindery_api::markers;
 use serde_json::{Map, Value};
 
-use super::{Kind, load::Manifest};
-use crate::decide::{Wanted, runs_once};
+use super::{Kind, set::Manifest};
+use crate::{
+    decide::{Wanted, runs_once},
+    object::{Body, Result},
+};
 
-pub fn wanted(kind: &Kind, manifest: &Manifest) -> Wanted {
-    let mut object = manifest.object.clone();
+pub fn wanted(kind: &Kind, manifest: &Manifest) -> Result<Wanted> {
+    let mut object = manifest.object()?;
     if kind.is("", "Secret") {
         fold_string_data(&mut object);
     }
@@ -18,10 +21,22 @@ pub fn wanted(kind: &Kind, manifest: &Manifest) -> Wanted {
     {
         object.remove("rules");
     }
-    let force = manifest.annotation(markers::FORCE) == Some("true");
+    let force = annotation(&object, markers::FORCE) == Some("true");
     let once = runs_once(kind, &object);
-    let wanted = Wanted::written(&Kind { version: manifest.version.clone(), ..kind.clone() }, object);
-    Wanted { force, once, confidential: wanted.confidential || manifest.confidential, ..wanted }
+    let mut wanted = Wanted::written(&Kind { version: manifest.version.clone(), ..kind.clone() }, object);
+    if let Some(origin) = &manifest.rendered_from {
+        let digest = wanted.digest.clone();
+        wanted = wanted.annotated(markers::RENDERED_FROM, origin);
+        // Another digest would have it run again.
+        if once {
+            wanted.digest = digest;
+        }
+    }
+    Ok(Wanted { force, once, confidential: wanted.confidential || manifest.confidential, ..wanted })
+}
+
+pub fn annotation<'a>(object: &'a Body, name: &str) -> Option<&'a str> {
+    object.get("metadata")?["annotations"][name].as_str()
 }
 
 /// A key that an apply drops from `stringData` would stay in the Secret. What is not text is left for the

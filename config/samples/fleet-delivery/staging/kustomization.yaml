@@ -1,15 +1,13 @@
-# One cluster. Replace cluster.kubeconfig, then: kubectl apply -k config/samples/fleet-delivery/staging
+# Packed into a ConfigMap:
+#
+#   kustomize build staging | bindery pack storefront-staging | kubectl apply --server-side -n fleet -f -
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: storefront-staging
-namePrefix: staging-
 resources:
   - ../base
+images:
+  - {name: docker.io/nginxinc/nginx-unprivileged, newTag: "1.29"}
 configMapGenerator:
-  - name: settings
-    files: [manifests/settings.yaml]
-secretGenerator:
-  - name: credentials
-    files: [manifests/credentials.yaml]
-  - name: cluster
-    files: [kubeconfig=cluster.kubeconfig]
+  - name: storefront
+    literals: [LOG_LEVEL=debug]

@@ -6,7 +6,13 @@ use proptest::{
 };
 use serde_json::{Value, json};
 
-use super::{Document, MAX_BYTES, SyntaxError, parse};
+use super::{Document, SyntaxError, check, each};
+
+fn parse(bytes: &[u8]) -> Result<Vec<Document>, SyntaxError> {
+    let mut found = Vec::new();
+    each(bytes, |mut document| check(&mut document.object).map(|()| found.push(document)))?;
+    Ok(found)
+}
 
 const TYPE: &str = "apiVersion: v1\nkind: ConfigMap\n";
 
@@ -172,8 +178,9 @@ fn what_is_past_the_limits_is_refused() {
     let doubling = format!("- &a0 {}\n{}", "x".repeat(1000), levels.join("\n"));
     let cases = [
         (doubling.into_bytes(), "expand too far"),
-        (vec![b'['; 1 << 20], "levels deep"),
-        (vec![b' '; MAX_BYTES + 1], "larger than 4 MiB"),
+        (vec![b'['; 1 << 19], "levels deep"),
+        (format!("a: [{}]", "{},".repeat(1 << 20)).into_bytes(), "too many values"),
+        (format!("{{\"a\": [{}1]}}", "1,".repeat(1 << 20)).into_bytes(), "too many values"),
         (b"a: \xFF".to_vec(), "save it as UTF-8"),
     ];
     for (bytes, cause) in cases {

@@ -17,4 +17,3 @@ spec:
             - {name: http, containerPort: 8080}
           envFrom:
             - configMapRef: {name: storefront}
-            - secretRef: {name: storefront}

@@ -1,7 +1,0 @@
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: storefront
-data:
-  ENVIRONMENT: staging
-  LOG_LEVEL: debug
