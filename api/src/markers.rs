@@ -56,8 +56,11 @@ pub const OTHER_SHARD: &str = "bindery.dev/other-shard";
 pub const REVISION: &str = "bindery.dev/revision";
 /// Label on those Secrets: the owner label of their Binding.
 pub const REVISION_OF: &str = "bindery.dev/revision-of";
-/// Annotation on a copy whose name is filled in: digests of that name as written, and of its provider's labels.
+/// Annotation on a copy whose name is filled in: digests of that name as written and of its provider's labels, and
+/// the provider's ID.
 pub const RENDERED_FROM: &str = "bindery.dev/rendered-from";
+/// Annotation on a copy that is no Secret, and has values from one, with the value `"true"`.
+pub const CONFIDENTIAL: &str = "bindery.dev/confidential";
 
 /// Finalizer on a Binding, until it has let go of everything.
 pub const UNBIND_FINALIZER: &str = "bindery.dev/unbind";

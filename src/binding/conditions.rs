@@ -268,9 +268,15 @@ pub fn idle_parts(
         format!("{field} names {name}, which is not the <plural>.<group> of any object")
     });
     let unselected = spec.namespace_selector.is_some() && covered.is_empty();
-    unselected
-        .then(|| "namespaceSelector matches no namespace".into())
+    let unused = !spec.values.is_empty() && !spec.manifests.iter().any(|source| source.substitute);
+    let hints = [
+        (unselected, "namespaceSelector matches no namespace"),
+        (unused, "values is unused, since no source has substitute: true"),
+    ];
+    hints
         .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, hint)| hint.into())
         .chain(unknown.take(3))
         .collect()
 }

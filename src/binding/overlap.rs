@@ -72,12 +72,14 @@ async fn ask(home: &Session, place: &Place, own: &str) -> Reply<()> {
 pub fn report(binding: &Binding, own: &str) -> Option<(Problem, Duration)> {
     let (time, other) = binding.annotations().get(OTHER_SHARD)?.split_once(' ')?;
     let left = FORGET_AFTER.checked_sub(since(time.parse().ok()?)).filter(|_| other != own)?;
+    let called = |shard: &str| {
+        if shard.is_empty() {
+            "the controller without a selector".to_owned()
+        } else {
+            format!("the shard {shard:?}")
+        }
+    };
+    let (own, other) = (called(own), called(other));
     let advice = "change --shard-selector so that only one matches";
-    Some((
-        problem!(
-            ShardOverlap,
-            "the shard {own:?} serves it, but the shard {other:?} selects it too; {advice}"
-        ),
-        left,
-    ))
+    Some((problem!(ShardOverlap, "{own} serves it, but {other} selects it too; {advice}"), left))
 }

@@ -76,8 +76,9 @@ pub async fn run(args: Args, target: &Target) -> Result<ExitCode> {
         Ok(text.lines().map(|line| paint(line, coloured)).collect())
     })?;
     changes::warn_of(&planned.problems);
+    let advice = if args.filename.is_empty() { "run" } else { "mend the input, or run" };
     let check = command_for("check", &place);
-    ensure!(planned.complete, "not everything could be read, so changes may be missing; run {check}");
+    ensure!(planned.complete, "not everything could be read, so changes may be missing; {advice} {check}");
     let changes = output::count(differences.len(), "change", "changes");
     output::note(format!("A sweep of Binding {place} would make {changes}."));
     Ok(if differences.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

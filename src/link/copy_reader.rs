@@ -44,7 +44,16 @@ impl CopyReader {
         let expected =
             self.config.marker(synced, self.replaced_origin(copy).unwrap_or(&self.provider_id), &place);
         let genuine = expected.same_copy(&hint) && Place::from(&expected.copy) == copy.place();
-        (genuine && synced.reaches(&place.namespace)).then(|| synced.id.key(place))
+        (genuine && synced.reaches(&place.namespace) && !self.is_for_another(copy))
+            .then(|| synced.id.key(place))
+    }
+
+    /// Providers with declared IDs may be one cluster. Each would prune what was named for the others.
+    fn is_for_another(&self, copy: &Meta) -> bool {
+        let id = copy.annotation(markers::RENDERED_FROM).and_then(|origin| origin.split(' ').nth(2));
+        id.filter(|id| *id != self.provider_id).is_some_and(|id| {
+            self.config.group.providers().iter().any(|other| other.id.as_deref() == Some(id))
+        })
     }
 
     /// Reduces the object that stands where a copy with the `expected` marker belongs.

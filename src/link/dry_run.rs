@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use bindery_api::markers::{COPY, DEFINED_BY, DIGEST, OWNER};
+use bindery_api::markers::{CONFIDENTIAL, COPY, DEFINED_BY, DIGEST, OWNER};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
@@ -210,7 +210,8 @@ fn describe(write: &Write<'_>, live: Option<&Object>) -> Option<PlannedWrite> {
         in_consumer: write.in_consumer,
         before,
         after,
-        confidential: write.confidential,
+        confidential: write.confidential
+            || live.is_some_and(|live| live.metadata.annotation(CONFIDENTIAL).is_some()),
         removal: write.cause.zip(live.map(|live| live.metadata.uid.clone())),
         effect,
         kind: write.kind.clone(),
@@ -236,7 +237,9 @@ fn bare(mut object: Body) -> Body {
     if let Some(Value::Object(mut metadata)) = object.remove("metadata") {
         metadata.retain(|_, marks| {
             marks.as_object_mut().is_some_and(|marks| {
-                marks.retain(|name, _| ![OWNER, COPY, DIGEST, DEFINED_BY].contains(&name.as_str()));
+                marks.retain(|name, _| {
+                    ![OWNER, COPY, DIGEST, DEFINED_BY, CONFIDENTIAL].contains(&name.as_str())
+                });
                 !marks.is_empty()
             })
         });

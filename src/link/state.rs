@@ -2,16 +2,19 @@
 
 mod event;
 mod polls;
+mod report;
 mod sweeps;
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use bindery_api::status::RevisionHealth;
 use tokio::time::Instant;
 
-pub use self::event::{Command, Event, Holder, Pace, Poll, Swept, WaitingFor, Watched};
+pub use self::{
+    event::{Command, Event, Holder, Pace, Poll, Swept, WaitingFor, Watched},
+    report::{Delivery, Report},
+};
 use self::{polls::Polls, sweeps::Sweeps};
 use super::{
     counts::Counts,
@@ -59,35 +62,6 @@ enum KeyedPass {
     None,
     Connecting,
     Until(Instant),
-}
-
-/// All that a link has to say.
-pub struct Report {
-    pub provider: Arc<ProviderState>,
-    /// A sweep has ended since the last change of what is wanted.
-    pub settled: bool,
-    /// Every list of that sweep succeeded, so the ledger holds every key. Polls may fail all the same.
-    pub complete: bool,
-    /// The sweep that a person last asked for has ended.
-    pub request_handled: bool,
-    pub type_problems: Vec<TypeProblem>,
-    pub counts: Counts,
-    pub delivery: Delivery,
-}
-
-/// How far a provider is with the revision that it was given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delivery {
-    Sweeping,
-    Incomplete,
-    Applied(RevisionHealth),
-}
-
-impl Report {
-    /// Whether waiting would not tell more.
-    pub fn has_answered(&self) -> bool {
-        self.settled || self.provider.failure().is_some()
-    }
 }
 
 impl LinkState {
@@ -377,33 +351,5 @@ impl LinkState {
     /// The namespaces in which a type has keys.
     pub fn namespaces_in_use(&self, id: &Arc<TypeId>) -> BTreeSet<String> {
         self.ledger.of_type(id).map(|(key, _)| key.place.namespace.clone()).collect()
-    }
-
-    pub fn report(&self) -> Report {
-        let (settled, counts) = (self.sweeps.is_settled(), Counts::of(&self.ledger));
-        let polls = self.polls.problem().map(|problem| TypeProblem::sync("", problem.clone()));
-        Report {
-            provider: self.provider.clone(),
-            settled,
-            complete: self.sweeps.is_complete(),
-            request_handled: self.is_request_handled(),
-            type_problems: self.type_problems().iter().cloned().chain(polls).filter(|_| settled).collect(),
-            delivery: self.delivery(&counts),
-            counts,
-        }
-    }
-
-    fn delivery(&self, counts: &Counts) -> Delivery {
-        let is_rendered = |resource| {
-            self.types.iter().any(|it| it.id.sources == Sources::Rendered && it.id.resource == resource)
-        };
-        let unlisted = self.type_problems().iter().any(|problem| is_rendered(&*problem.resource));
-        match counts.rendered.unwrap_or(RevisionHealth::Healthy) {
-            _ if self.provider.failure().is_some() || self.polls.problem().is_some() => Delivery::Incomplete,
-            _ if !self.sweeps.is_idle() || !self.sweeps.is_settled() => Delivery::Sweeping,
-            _ if unlisted || self.provider.swept != self.provider.given => Delivery::Incomplete,
-            RevisionHealth::Unknown => Delivery::Incomplete,
-            health => Delivery::Applied(health),
-        }
     }
 }

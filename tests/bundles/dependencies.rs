@@ -92,3 +92,34 @@ fn when_both_are_deleted_the_dependent_goes_first() {
     base.wait_gone();
     bindings[0].wait_gone();
 }
+
+#[test]
+fn a_manifest_moves_from_a_dependent_to_its_dependency() {
+    let w = World::new();
+    let base = bind(&w, "base", config_map("base", ""), &["east"], &[]);
+    let top = bind(&w, "top", config_map("shared", ""), &["east"], &["base"]);
+    top.wait_synced(1);
+    let uid = w.config_map(&w.east, "shared").uid();
+
+    edit(&w, "base", config_map("shared", "moved"));
+    base.wait_reason("Ready", "Conflict");
+    edit(&w, "top", config_map("top", ""));
+    w.config_map(&w.east, "top").wait_exists();
+    let shared = w.config_map(&w.east, "shared");
+    assert_eq!((shared.uid(), shared.data()), (uid, json!({"key": "moved"})));
+}
+
+#[test]
+fn a_new_binding_whose_source_is_mistyped_holds_up_the_prune_of_what_may_move_to_it() {
+    let w = World::new();
+    let old = bind(&w, "old", config_map("moving", ""), &["east"], &[]);
+    old.wait_synced(1);
+    let uid = w.config_map(&w.east, "moving").uid();
+    w.bind("new", spec(json!({"manifests": [{"configMapRef": {"name": "nwe"}}]})))
+        .wait_reason("Ready", "InvalidManifest");
+    edit(&w, "old", config_map("other", ""));
+    old.wait_message("Synced", "Progressing", &["Binding new, which may want it"]);
+
+    bind(&w, "new", config_map("moving", ""), &["east"], &[]).wait_synced(1);
+    assert_eq!(w.config_map(&w.east, "moving").uid(), uid);
+}

@@ -113,7 +113,7 @@ fn a_bad_gzip_key_applies_and_prunes_nothing() {
     let many: String = (0..20_001).map(|number| config_map(&format!("m{number}"), "").to_string()).collect();
     for (key, bytes, words) in [
         ("a.gz", valid[..valid.len() - 4].to_vec(), "key a.gz: it cannot be read"),
-        ("a.yaml", valid, "end its name in .gz"),
+        ("a.yaml", valid, "ends in .gz"),
         ("b.gz", gzip(&vec![b' '; 1 << 20]).repeat(100), "more than 32 MiB"),
         ("c.gz", gzip(many.as_bytes()), "more than 20000 objects"),
         ("d.gz", gzip(b"\n\na: ["), "key d.gz, line"),

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{DEPLOYMENT, Fate, Object, World, assert_no_writes, settle, wait_fate, with},
+    harness::{
+        DEPLOYMENT, Fate, Object, WRITE, World, assert_no_writes, fate, rule, settle, wait_fate, with,
+    },
     manifests::{config_map, deployment, file, providers, publish, spec},
 };
 
@@ -161,4 +163,34 @@ fn values_that_nest_too_deeply_to_be_read_stop_no_other_binding() {
     crate::manifests::deliver(&w, &[config_map("settings", "")]);
     assert!(controller.log().contains("cannot read Binding"));
     w.consumer.object(crate::harness::BINDING, &w.ns, "deep").delete();
+}
+
+#[test]
+fn a_diff_masks_the_value_that_an_annotation_once_gave() {
+    let w = World::new();
+    for secret in connect(&w) {
+        secret.annotate("token", "hunter2");
+    }
+    publish(&w, &[config_map("settings", "${{ provider.annotations.token }}")]);
+    substituting(&w, json!([])).wait_synced(2);
+    let file = w.file("public.json", config_map("settings", "public"));
+    let diff = w.cli(&w.consumer, &["diff", "main", "-f", &file]);
+    assert_eq!((diff.code, diff.stdout.contains("hunter2")), (1, false), "{}", diff.stdout);
+}
+
+#[test]
+fn providers_that_are_one_cluster_leave_each_others_objects_alone() {
+    let w = World::new();
+    let account = w.east.account(&w.ns, "shared");
+    account.grant(&w.ns, &[rule("", &["configmaps"], WRITE)]);
+    w.connect("shared", &w.east.kubeconfig().with_token(&account.token().value));
+    let provider = |id| json!({"name": id, "clusterID": id, "kubeconfigSecretRef": {"name": "shared"}});
+    publish(&w, &[config_map("for-${{ provider.name }}", "")]);
+    let manifests = json!([{"configMapRef": {"name": "manifests"}, "substitute": true}]);
+    let binding =
+        w.bind("main", json!({"providers": [provider("a"), provider("b")], "manifests": manifests}));
+    binding.wait_synced(2);
+    binding.sweep();
+    binding.wait_synced(2);
+    assert_eq!(["for-a", "for-b"].map(|name| fate(&w.config_map(&w.east, name))), [Fate::Owned; 2]);
 }

@@ -77,6 +77,9 @@ impl Reconcile<'_> {
         metadata["labels"][markers::OWNER] = json!(self.pass.config.label);
         metadata["annotations"][markers::COPY] = json!(self.marker.to_string());
         metadata["annotations"][markers::DIGEST] = json!(wanted.digest);
+        if wanted.confidential && !self.synced.kind.is("", "Secret") {
+            metadata["annotations"][markers::CONFIDENTIAL] = json!("true");
+        }
         let Version { uid, resource_version } = condition.cloned().unwrap_or_default();
         let optional =
             [("namespace", &*place.namespace), ("uid", &uid), ("resourceVersion", &resource_version)];

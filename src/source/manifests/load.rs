@@ -45,6 +45,8 @@ pub struct Assigned {
     pub set: Arc<ManifestSet>,
     /// Why it is not the newest. Nothing is pruned then.
     pub held: Option<Problem>,
+    /// The newest, if that only waits for a dependency.
+    pub next: Option<Arc<ManifestSet>>,
     /// Keeps it parsed for the other passes that are running.
     pub _revision: Option<Arc<Revision>>,
 }
@@ -133,13 +135,16 @@ impl Memory {
     /// Always reads the sources.
     pub(super) async fn serve(&self, pass: &Pass, scope: &Scope) -> Result<Assigned> {
         let (config, spec, given) = (&pass.config, &scope.resolved.spec, pass.link.provider().given.clone());
+        let mut next = None;
         let newest = async {
             let revision = self.newest(config, scope).await?;
             let assigned = self.render(pass, revision).await?;
             if assigned.set.revision != given {
                 if !spec.depends_on.is_empty() && self.local.is_none() {
-                    depends::check(pass, spec, &scope.neighbours.in_namespace(&config.owner.namespace))
-                        .await?;
+                    let neighbours = scope.neighbours.in_namespace(&config.owner.namespace);
+                    depends::check(pass, spec, &neighbours)
+                        .await
+                        .inspect_err(|_| next = Some(assigned.set.clone()))?;
                 }
                 pass.link.tell(Event::Provider(ProviderEvent::Given(assigned.set.revision.clone()))).await;
                 if store::is_needed(spec) {
@@ -155,11 +160,11 @@ impl Memory {
         let Some(given) = given else { return Err(problem) };
         let Some(stored) = self.stored(config, &given).await? else {
             return Err(problem.advising(&format!(
-                "drift is not repaired, since the stored revision {given} is missing or altered"
+                "drift is not repaired, since revision {given} was never stored, or is missing or altered"
             )));
         };
         match self.render(pass, stored).await {
-            Ok(assigned) => Ok(Assigned { held: Some(problem), ..assigned }),
+            Ok(assigned) => Ok(Assigned { held: Some(problem), next, ..assigned }),
             Err(_) => Err(problem),
         }
     }
@@ -184,7 +189,7 @@ impl Memory {
             set.map(Arc::new)
         };
         let set = Result::clone(&*pass.reading(&name, pass.began, render).await)?;
-        Ok(Assigned { set, held: None, _revision: Some(revision) })
+        Ok(Assigned { set, held: None, next: None, _revision: Some(revision) })
     }
 
     async fn stored(&self, config: &Config, id: &str) -> Result<Option<Arc<Revision>>> {

@@ -36,8 +36,11 @@ pub struct Document {
 /// Hands over the objects of a file, in order, with lists unpacked. A file of comments alone has none.
 pub fn each(bytes: &[u8], mut sink: impl FnMut(Document) -> Result<(), String>) -> Result<(), SyntaxError> {
     let unknown = "the file is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8";
-    let unknown =
-        if bytes.starts_with(&[0x1f, 0x8b]) { "the file is gzip; end its name in .gz" } else { unknown };
+    let unknown = if bytes.starts_with(&[0x1f, 0x8b]) {
+        "it is gzip; unpack it, or give it a name that ends in .gz"
+    } else {
+        unknown
+    };
     let content = text::decode(bytes).ok_or_else(|| SyntaxError::new(1, unknown))?;
     text::each_document(&content, MAX_EXPANSION, &mut |parsed| unpack(parsed, &mut sink))
 }

@@ -83,7 +83,13 @@ pub async fn claim_of_another(subject: Subject<'_>, scope: &Scope) -> Result<Opt
             && (!entry.namespaced || entry.namespaces.contains(&key.place.namespace))
     };
     let mut broken = others.iter().filter(|(_, set)| set.is_none()).map(|(other, _)| other);
-    let near = broken.find(|other| other.inventory().iter().any(has_place));
+    // One that has yet to deliver anything here has no inventory to go by.
+    let is_new = |other: &Binding| {
+        let mut here =
+            other.providers().iter().filter(|it| it.cluster_id.as_ref() == Some(&pass.provider_id));
+        here.all(|it| it.revision.is_none())
+    };
+    let near = broken.find(|other| is_new(other) || other.inventory().iter().any(has_place));
     Ok(near.map(|other| {
         let name = other.name_any();
         Evidence::Premature(format!("the manifests of Binding {name}, which may want it, can be read"))
@@ -146,7 +152,7 @@ pub async fn is_relabelled(
     let copy = pass.provider.get_meta(&synced.kind, &key.place).await?;
     let origin = copy.as_ref().and_then(|copy| copy.annotation(RENDERED_FROM)?.split_once(' '));
     Ok(origin.is_some_and(|(name, labels)| {
-        labels != set.provider_digest
+        !labels.starts_with(&set.provider_digest)
             && set.all().any(|it| it.rendered_from.as_ref().is_some_and(|now| now.starts_with(name)))
     }))
 }

@@ -144,8 +144,9 @@ impl Revision {
                 &self.default_namespace,
             );
             manifest.confidential = *confidential;
-            manifest.rendered_from =
-                identity.as_ref().map(|identity| format!("{identity} {}", set.provider_digest));
+            manifest.rendered_from = identity
+                .as_ref()
+                .map(|identity| format!("{identity} {} {}", set.provider_digest, provider.id));
             set.add(Arc::new(manifest));
         }
         results.failure().map_or(Ok(set), |why| Err(invalid("values", why)))

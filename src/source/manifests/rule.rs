@@ -1,13 +1,13 @@
 //! What becomes of one manifest on one link.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bindery_api::{markers, status::Flow};
 use tokio::time::Instant;
 
 use super::{
-    Manifests, depends,
+    ManifestSet, Manifests, depends,
     load::{Assigned, Patience},
     order, prune,
     set::Manifest,
@@ -68,11 +68,17 @@ impl Source for Manifests {
         set.find(&synced.kind, &key.place).ok().flatten().map_or(0, Manifest::size)
     }
 
-    async fn desired(&self, Subject { pass, synced, key, since, .. }: Subject<'_>) -> Result<Desired> {
+    async fn desired(
+        &self,
+        subject @ Subject { pass, synced, key, since, .. }: Subject<'_>,
+    ) -> Result<Desired> {
         if unbinds(pass) {
             return Ok(Intent::Remove(Cause::Unbound).into());
         }
-        let Assigned { set, held, .. } = self.load(pass, since).await?;
+        let Assigned { set, held, next, .. } = self.load(pass, since).await?;
+        if self.moves_ahead(subject, next).await? {
+            return Ok(Intent::Remove(Cause::Pruned).into());
+        }
         let is_new =
             || !pass.config.writer.is_dry_run() && !pass.link.read(|state| state.ledger.holds_copy(key));
         let awaited =
@@ -96,7 +102,10 @@ impl Source for Manifests {
 
     async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence> {
         let Subject { pass, synced, key, since, .. } = subject;
-        let Assigned { set, held, .. } = self.load(pass, since).await?;
+        let Assigned { set, held, next, .. } = self.load(pass, since).await?;
+        if self.moves_ahead(subject, next).await? {
+            return Ok(Evidence::WantedByAnother);
+        }
         if held.is_some() || set.find(&synced.kind, &key.place)?.is_some() {
             return Ok(Evidence::InUse);
         }
@@ -138,5 +147,15 @@ impl Source for Manifests {
         let applied = Option::as_ref(&unapplied).map(|name| format!("{name} has been applied"));
         let gone = || order::earlier_removal(pass, &synced.kind).map(|key| format!("{key} is gone"));
         Ok(applied.or_else(gone).map_or(Evidence::Clear, Evidence::Premature))
+    }
+}
+
+impl Manifests {
+    /// Whether an object is handed over before its revision's turn. The dependency that the revision waits for may
+    /// be waiting for that very object.
+    async fn moves_ahead(&self, subject: Subject<'_>, next: Option<Arc<ManifestSet>>) -> Result<bool> {
+        let Some((next, scope)) = next.zip(self.scope()) else { return Ok(false) };
+        Ok(next.find(&subject.synced.kind, &subject.key.place)?.is_none()
+            && prune::claim_of_another(subject, scope).await? == Some(Evidence::WantedByAnother))
     }
 }

@@ -147,11 +147,17 @@ impl Expressions {
                     size += value.to_string().len();
                     if size > MAX_BYTES { Err(TOO_LARGE.into()) } else { Ok(value) }
                 }
+                // It may be a part of a password, and no expression at all.
+                Err(Failure::Missing(_)) if !text.contains("values") && !text.contains("provider") => {
+                    Err("an expression knows only values and provider; for the text itself, write $${{"
+                        .into())
+                }
                 Err(Failure::Missing(name)) => Err(format!(
-                    "{} has no value for this provider; set it in values, or test for it with has()",
-                    name.as_deref().unwrap_or("a key")
+                    "{} has no value for this provider; set it {}, or test for it with has()",
+                    name.as_deref().unwrap_or("a key"),
+                    if text.contains("values") { "in values" } else { "on the provider's Secret" },
                 )),
-                Err(Failure::Wrong(why)) => Err(format!("the expression: {why}")),
+                Err(Failure::Wrong(why)) => Err(format!("cannot evaluate the expression: {why}")),
                 Err(Failure::TooSlow) => {
                     Err("the expression takes over 10,000 steps or 0.5 s; simplify it".into())
                 }
@@ -217,6 +223,7 @@ mod tests {
     fn an_error_names_the_field_and_no_value() {
         for (written, words) in [
             (json!(["${{ values.replicas }}"]), "at /a/0: replicas has no value"),
+            (json!("pw${{hunter2}}"), "at /a: an expression knows only"),
             (json!("${{ values[provider.annotations.key] }}"), "a key has no value"),
             (json!("${{ int(provider.annotations.key) }}"), "check the types"),
             (json!("${{ values.n }"), "never closed"),
