@@ -16,9 +16,11 @@ mod inventory;
 #[cfg(test)]
 mod model;
 mod overlap;
+mod preflight;
 mod providers;
 mod registry;
 mod resolve;
+mod rollout;
 mod router;
 mod secret_finalizer;
 mod shard;

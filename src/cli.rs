@@ -23,6 +23,7 @@ mod pack;
 mod prune;
 mod reconcile;
 mod resume;
+mod rollout;
 mod status;
 mod suspend;
 mod trace;
@@ -72,6 +73,9 @@ enum Command {
     Check(check::Args),
     /// Start a sweep, and wait for its end
     Reconcile(reconcile::Args),
+    /// Follow and steer the roll-out of a Binding's manifests
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// Pause a Binding
     Suspend(suspend::Args),
     /// End the pause of a Binding
@@ -124,6 +128,7 @@ async fn dispatch(command: Command, target: &Target) -> Result<ExitCode> {
         Command::Trace(args) => Box::pin(trace::run(args, target)).await,
         Command::Check(args) => Box::pin(check::run(args, target)).await,
         Command::Reconcile(args) => Box::pin(reconcile::run(args, target)).await,
+        Command::Rollout(command) => Box::pin(rollout::run(command, target)).await,
         Command::Suspend(args) => Box::pin(suspend::run(args, target)).await,
         Command::Resume(args) => Box::pin(resume::run(args, target)).await,
         Command::Prune(args) => Box::pin(prune::run(args, target)).await,
@@ -176,8 +181,8 @@ mod tests {
             let name = command.get_name();
             assert!(manual.contains(&format!("[`{name}`](#")), "{name} is missing");
             // The controller's flags belong to the page about operations.
-            let flags =
-                command.get_arguments().filter_map(clap::Arg::get_long).filter(|_| name != "controller");
+            let arguments = command.get_subcommands().chain([command]).flat_map(clap::Command::get_arguments);
+            let flags = arguments.filter_map(clap::Arg::get_long).filter(|_| name != "controller");
             for flag in flags {
                 assert!(manual.contains(&format!("--{flag}")), "{name} --{flag} is missing");
             }

@@ -20,6 +20,7 @@ mod plan;
 pub mod removal;
 mod repair;
 pub mod rewrite;
+pub mod rollout;
 mod stale;
 mod status;
 pub mod view;

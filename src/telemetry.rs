@@ -1,7 +1,8 @@
 //! The process's Prometheus metrics. Labels are fixed words or the names of Bindings and providers.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{collections::HashSet, sync::LazyLock, time::Duration};
 
+use bindery_api::status::{RolloutStatus, StageStatus};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -24,6 +25,8 @@ struct Families {
     objects: Gauges,
     binding_ready: Gauges,
     provider_connected: Gauges,
+    rollout_phase: Gauges,
+    rollout_providers: Gauges,
     leader: Gauge,
 }
 
@@ -42,6 +45,12 @@ pub fn render() -> String {
     registry.register("objects", "Objects by state", all.objects.clone());
     registry.register("binding_ready", "Whether a Binding is Ready", all.binding_ready.clone());
     registry.register("provider_connected", "Whether a provider answers", all.provider_connected.clone());
+    registry.register("rollout_phase", "The phase that a roll-out is in", all.rollout_phase.clone());
+    registry.register(
+        "rollout_providers",
+        "The providers of a roll-out by state",
+        all.rollout_providers.clone(),
+    );
     registry.register("leader", "Whether this process does the work", all.leader.clone());
     let mut text = String::new();
     let _ = encode(&mut text, &registry);
@@ -82,7 +91,14 @@ impl BindingGauges {
         Self { labels: vec![("namespace", namespace.into()), ("binding", name.into())], series: Vec::new() }
     }
 
-    pub fn set(&mut self, ready: bool, queue: usize, objects: &[(&str, i64)], providers: &[(&str, bool)]) {
+    pub fn set(
+        &mut self,
+        ready: bool,
+        queue: usize,
+        objects: &[(&str, i64)],
+        providers: &[(&str, bool)],
+        rollout: Option<&RolloutStatus>,
+    ) {
         let all: &'static Families = &METRICS;
         let before = std::mem::take(&mut self.series);
         self.put(&all.binding_ready, None, ready.into());
@@ -93,9 +109,25 @@ impl BindingGauges {
         for &(provider, connected) in providers {
             self.put(&all.provider_connected, Some(("provider", provider)), connected.into());
         }
-        for (family, labels) in before {
-            if !self.series.iter().any(|(_, kept)| *kept == labels) {
-                family.remove(&labels);
+        if let Some(RolloutStatus { phase, stages, .. }) = rollout {
+            self.put(&all.rollout_phase, Some(("phase", phase.into())), 1);
+            let sum = |count: fn(&StageStatus) -> i64| stages.iter().map(count).sum::<i64>();
+            let done = [
+                ("in_progress", sum(|it| it.in_progress)),
+                ("succeeded", sum(|it| it.succeeded)),
+                ("failed", sum(|it| it.failed)),
+                ("skipped", sum(|it| it.skipped)),
+            ];
+            let waiting = sum(|it| it.total) - done.iter().map(|(_, count)| count).sum::<i64>();
+            for (state, count) in done.into_iter().chain([("waiting", waiting)]) {
+                self.put(&all.rollout_providers, Some(("state", state)), count);
+            }
+        }
+        let kept: HashSet<_> =
+            self.series.iter().map(|(family, labels)| (std::ptr::from_ref(*family), labels)).collect();
+        for (family, labels) in &before {
+            if !kept.contains(&(std::ptr::from_ref(*family), labels)) {
+                family.remove(labels);
             }
         }
     }

@@ -106,3 +106,21 @@ tests:
       - expr: count by () (ALERTS{alertname="BinderyAbsent", alertstate="firing"})
         eval_time: 7m
         exp_samples: [{labels: '{}', value: 1}]
+  - name: BinderyRolloutFailed, BinderyRolloutStuck, and a roll-out that only takes its time
+    interval: 1m
+    input_series:
+      - {series: 'bindery_rollout_phase{namespace="a", binding="back", phase="RolledBack"}', values: 1x90}
+      - {series: 'bindery_rollout_phase{namespace="a", binding="stuck", phase="Progressing"}', values: 1x90}
+      - {series: 'bindery_rollout_providers{namespace="a", binding="stuck", state="succeeded"}', values: 3x90}
+      - {series: 'bindery_rollout_phase{namespace="a", binding="slow", phase="Progressing"}', values: 1x90}
+      - {series: 'bindery_rollout_providers{namespace="a", binding="slow", state="succeeded"}', values: 0+1x90}
+      - {series: 'bindery_binding_ready{namespace="a", binding="slow"}', values: 0x90}
+    alert_rule_test:
+      - {alertname: BinderyRolloutFailed, eval_time: 1m}
+      - {alertname: BinderyRolloutStuck, eval_time: 59m}
+    promql_expr_test:
+      - expr: count by (alertname, binding) (ALERTS{binding!="", alertstate="firing"})
+        eval_time: 62m
+        exp_samples:
+          - {labels: '{alertname="BinderyRolloutFailed", binding="back"}', value: 1}
+          - {labels: '{alertname="BinderyRolloutStuck", binding="stuck"}', value: 1}

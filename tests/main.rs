@@ -49,6 +49,7 @@ mod providers;
 mod removal;
 mod request_cost;
 mod restores;
+mod rollouts;
 mod schemas;
 mod scope;
 mod shards;

@@ -38,7 +38,7 @@ fn assert_alerts_and_dashboard_name_only(page: &str) {
 fn metrics_follow_a_binding_and_the_alerts_and_dashboard_name_only_real_ones() {
     let w = World::new();
     let (controller, proxy) = (w.controller(), w.proxy(&w.east));
-    let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({}));
+    let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({"rollout": {}}));
     let gauge = |name: &str, more: &str, value: u32| {
         let series = format!("bindery_{name}{{namespace=\"{}\",binding=\"main\"{more}}}", w.ns);
         wait_sample(&controller, &series, value);

@@ -11,6 +11,7 @@ pub use self::{
     claim::{ClaimReference, ClaimedResource, Direction, PermissionClaim},
     manifests::{LocalRef, ManifestSource, SourceKind, SourceRef, Values},
     mapping::Mapping,
+    rollout::{LAST_STAGE, OnFailure, PREFLIGHT, Rollout, Stage},
 };
 use crate::{
     BindingStatus, Period,
@@ -21,6 +22,7 @@ mod checks;
 mod claim;
 mod manifests;
 mod mapping;
+mod rollout;
 
 /// Which APIs to use from which providers, and what to deliver to them.
 #[derive(CustomResource, Clone, Debug, Educe, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +40,7 @@ mod mapping;
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Providers","type":"string","jsonPath":".status.summary.providers"}"#,
     printcolumn = r#"{"name":"Objects","type":"string","jsonPath":".status.summary.objects"}"#,
+    printcolumn = r#"{"name":"Rollout","type":"string","jsonPath":".status.rollout.summary"}"#,
     printcolumn = r#"{"name":"Status","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
@@ -112,6 +115,10 @@ pub struct BindingSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub depends_on: Vec<LocalRef>,
+
+    /// Deliver each new revision of the manifests in stages. Unset: to every provider at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
 
     /// What ready means, for resources that have no condition Ready.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

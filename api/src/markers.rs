@@ -48,6 +48,12 @@ pub const ADOPT: &str = "bindery.dev/adopt";
 pub const REPLACES: &str = "bindery.dev/replaces";
 /// Annotation that users change on a Binding or FleetSync, to start a sweep.
 pub const REQUESTED_AT: &str = "bindery.dev/requested-at";
+/// Annotation that users set on a Binding, to let a stage start: `<stage>@<revision>`, or several with commas.
+pub const APPROVE: &str = "bindery.dev/approve";
+/// Annotation that `bindery rollout` sets on a Binding: `<request>@<revision> <time>`. Each value is acted on once.
+pub const ROLLOUT: &str = "bindery.dev/rollout";
+/// Annotation on a copy that a roll-out has created, and not adopted: the revision.
+pub const CREATED_IN: &str = "bindery.dev/created-in";
 
 /// Annotation on a Binding: `<time> <selector>` of a shard that selects it too, and leaves it to another.
 pub const OTHER_SHARD: &str = "bindery.dev/other-shard";

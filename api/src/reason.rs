@@ -119,6 +119,26 @@ pub enum Reason {
     SourceNotReady,
     /// A new revision waits for a Binding in `dependsOn`.
     DependencyNotReady,
+    /// A provider refuses the dry run of a new revision.
+    PreflightFailed,
+    /// A dry run could not be made. The roll-out goes on.
+    PreflightIncomplete,
+    /// The selector of a stage matches no provider.
+    EmptyStage,
+    /// A stage waits for the annotation `bindery.dev/approve`.
+    AwaitingApproval,
+    /// A revision has failed, and providers may still have it.
+    RolloutFailed,
+    /// Providers have returned to the last completed revision.
+    RolledBack,
+    /// The roll-out of a revision has begun.
+    RolloutStarted,
+    /// A stage has opened.
+    StageStarted,
+    /// A stage has passed, or a person has skipped it.
+    StagePassed,
+    /// Every stage has passed.
+    RolloutCompleted,
 }
 
 impl Reason {
@@ -145,6 +165,8 @@ impl Reason {
                 | Self::ClaimRefused
                 | Self::InvalidCredentials
                 | Self::RemovalBlocked
+                | Self::RolloutFailed
+                | Self::RolledBack
         )
     }
 }

@@ -1,6 +1,7 @@
 //! The status of a Binding. It stays small however many objects there are.
 
 mod packing;
+mod rollout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +10,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::rollout::{
+    HistoryEntry, ProviderProgress, ProviderStep, RolloutPhase, RolloutResult, RolloutStatus, StageStatus,
+};
 use crate::{ConditionType, binding::KubeconfigSecretRef};
 
 /// What the controller last saw, and what it must remember.
@@ -60,6 +64,9 @@ pub struct BindingStatus {
     /// A digest of the sources as they were read for that revision. It tells other Bindings whether this status is behind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sources_digest: Option<String>,
+    /// The progress of spec.rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Box<RolloutStatus>>,
     /// The bound resources.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub resources: Vec<ResourceStatus>,

@@ -24,6 +24,9 @@ spec:
     - jsonPath: .status.summary.objects
       name: Objects
       type: string
+    - jsonPath: .status.rollout.summary
+      name: Rollout
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Status
       type: string
@@ -588,6 +591,127 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              rollout:
+                description: 'Deliver each new revision of the manifests in stages. Unset: to every provider at once.'
+                nullable: true
+                properties:
+                  deadline:
+                    default: 10m
+                    description: How long one provider may take to become healthy.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a duration of at least 1s in whole h, m, s or ms, such as 30s or 1h30m
+                      rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                  historyLimit:
+                    default: 5
+                    description: How many completed revisions are kept, the present one among them.
+                    format: int32
+                    maximum: 20.0
+                    minimum: 1.0
+                    type: integer
+                  onFailure:
+                    default: Rollback
+                    description: 'What becomes of the providers that have a revision when it fails: Rollback or Halt.'
+                    enum:
+                    - Rollback
+                    - Halt
+                    type: string
+                  stages:
+                    description: They run in order. A provider is in the first that matches it, or else in a last one that is called rest.
+                    items:
+                      description: Providers that get a revision together.
+                      properties:
+                        approval:
+                          description: Wait, before it starts, for the annotation bindery.dev/approve with the value stage@revision.
+                          type: boolean
+                        maxFailures:
+                          default: 0
+                          description: How many of them may fail before the revision has failed.
+                          format: int32
+                          minimum: 0.0
+                          type: integer
+                        maxParallel:
+                          description: 'How many of them are in progress at a time: a count, or a share such as 25%, rounded up. Default: all.'
+                          maxLength: 4
+                          nullable: true
+                          x-kubernetes-int-or-string: true
+                          x-kubernetes-validations:
+                          - message: write a count of at least 1 without quotes, or a share from 1% to 100%
+                            rule: 'type(self) == int ? self >= 1 && self <= 1000000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                        name:
+                          description: What status and approvals call it.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        providerSelector:
+                          description: 'The providers whose kubeconfig Secret has these labels. Unset: all that are left.'
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    maxLength: 317
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              description: Labels that must all be present, with these values.
+                              maxProperties: 64
+                              type: object
+                              x-kubernetes-validations:
+                              - message: write each label key as <name> or <domain>/<name>, in letters, digits, '-', '_' and '.'
+                                rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                          type: object
+                        soak:
+                          description: How long they must stay healthy before the stage has passed.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration of at least 1s in whole h, m, s or ms, such as 30s or 1h30m
+                            rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
+                      required:
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: a stage without a providerSelector takes all the rest, so it must be the last
+                      rule: self.all(it, it.name == self[size(self) - 1].name || has(it.providerSelector) && (has(it.providerSelector.matchLabels) && size(it.providerSelector.matchLabels) > 0 || has(it.providerSelector.matchExpressions) && size(it.providerSelector.matchExpressions) > 0))
+                    - message: 'choose another name: preflight is the dry run, and rest is the stage without a providerSelector'
+                      rule: self.all(it, it.name != 'preflight' && (it.name != 'rest' || !has(it.providerSelector)))
+                type: object
               serviceAccountName:
                 description: The ServiceAccount in this namespace to act as, in this cluster.
                 maxLength: 253
@@ -1033,6 +1157,200 @@ spec:
                 description: A digest of the newest manifests, with their substitute and values.
                 nullable: true
                 type: string
+              rollout:
+                description: The progress of spec.rollout.
+                nullable: true
+                properties:
+                  failure:
+                    description: Why the revision has failed, or was undone.
+                    nullable: true
+                    type: string
+                  history:
+                    description: The last roll-outs, the newest first.
+                    items:
+                      description: One roll-out.
+                      properties:
+                        result:
+                          description: What has become of it.
+                          enum:
+                          - InProgress
+                          - Complete
+                          - Superseded
+                          - Failed
+                          - RolledBack
+                          type: string
+                        revision:
+                          description: Its revision.
+                          type: string
+                        source:
+                          description: What Flux calls that, such as a branch and a commit.
+                          type: string
+                        startedAt:
+                          description: When it started.
+                          format: date-time
+                          type: string
+                      required:
+                      - result
+                      - revision
+                      - startedAt
+                      type: object
+                    type: array
+                  lastHandledRequest:
+                    description: The value of the annotation bindery.dev/rollout, once it has been acted on.
+                    nullable: true
+                    type: string
+                  message:
+                    default: ''
+                    description: What it waits for, or how it has ended.
+                    type: string
+                  phase:
+                    description: How far it is.
+                    enum:
+                    - Preflight
+                    - PreflightFailed
+                    - EmptyStage
+                    - AwaitingApproval
+                    - Progressing
+                    - Soaking
+                    - Complete
+                    - RollingBack
+                    - RolledBack
+                    - Failed
+                    type: string
+                  previous:
+                    description: The last revision that was completed before it, or the one that undo has returned to.
+                    nullable: true
+                    type: string
+                  providers:
+                    additionalProperties:
+                      description: One provider's part in a roll-out.
+                      properties:
+                        alreadyUnhealthy:
+                          description: Digests of the objects that were unhealthy before its turn. They do not count unless they change.
+                          items:
+                            type: string
+                          type: array
+                        message:
+                          description: What holds it up, or why it has failed. Only the first 20 have one.
+                          nullable: true
+                          type: string
+                        rolledBackTo:
+                          description: The revision that a rollback has returned it to. While it has that, its CRDs and Jobs are left alone.
+                          nullable: true
+                          type: string
+                        since:
+                          description: Since when.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        stage:
+                          description: The stage in which its turn came. It stays there if its labels change.
+                          nullable: true
+                          type: string
+                        state:
+                          description: How far it is.
+                          enum:
+                          - Waiting
+                          - Unreachable
+                          - Skipped
+                          - Pending
+                          - Updating
+                          - Succeeded
+                          - Failed
+                          - RollingBack
+                          - RolledBack
+                          type: string
+                      required:
+                      - state
+                      type: object
+                    description: The providers of which there is something to remember, by ID. One that has never answered is here by name.
+                    type: object
+                  reason:
+                    default: ''
+                    description: A reason, as in conditions.
+                    type: string
+                  revision:
+                    description: The revision that it is about.
+                    type: string
+                  since:
+                    description: Since when it has been in that phase.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  stage:
+                    description: The stage that is under way, or that has failed.
+                    nullable: true
+                    type: string
+                  stages:
+                    description: The stages, with the implied last one.
+                    items:
+                      description: One stage.
+                      properties:
+                        failed:
+                          description: Those on which it has failed.
+                          format: int64
+                          type: integer
+                        inProgress:
+                          description: Those that are getting the revision.
+                          format: int64
+                          type: integer
+                        name:
+                          description: Its name.
+                          type: string
+                        passedAt:
+                          description: When it passed.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        skipped:
+                          description: Those that could not be reached.
+                          format: int64
+                          type: integer
+                        soakStartedAt:
+                          description: When its last provider had a result.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        startedAt:
+                          description: When it opened.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        succeeded:
+                          description: Those on which it is healthy.
+                          format: int64
+                          type: integer
+                        total:
+                          description: How many providers it has.
+                          format: int64
+                          type: integer
+                      required:
+                      - failed
+                      - inProgress
+                      - name
+                      - skipped
+                      - succeeded
+                      - total
+                      type: object
+                    type: array
+                  summary:
+                    default: ''
+                    description: The column of kubectl get.
+                    type: string
+                  suspendedAt:
+                    description: Since when the Binding has been suspended. That time counts for no soak and no deadline.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  unfinished:
+                    description: The revisions since the previous one that are not completed. A rollback deletes only what these have created.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - phase
+                - revision
+                type: object
               shard:
                 description: The selector of the shard that serves it.
                 type: string

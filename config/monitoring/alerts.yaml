@@ -22,12 +22,34 @@ groups:
           description: Nothing is syncing. The controller's log says why it cannot take its Lease.
 
       - alert: BinderyBindingNotReady
-        expr: max by (namespace, binding) (bindery_binding_ready) == 0
+        expr: >-
+          max by (namespace, binding) (bindery_binding_ready) == 0
+          unless on (namespace, binding) bindery_rollout_phase{phase=~"Progressing|Soaking|AwaitingApproval"}
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Binding {{ $labels.namespace }}/{{ $labels.binding }} is not Ready.
           description: Run `bindery status {{ $labels.binding }} -n {{ $labels.namespace }}`.
+
+      - alert: BinderyRolloutFailed
+        expr: >-
+          max by (namespace, binding)
+          (bindery_rollout_phase{phase=~"PreflightFailed|EmptyStage|RollingBack|RolledBack|Failed"})
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The roll-out of Binding {{ $labels.namespace }}/{{ $labels.binding }} has stopped.
+          description: Run `bindery rollout status {{ $labels.binding }} -n {{ $labels.namespace }}`.
+
+      - alert: BinderyRolloutStuck
+        expr: >-
+          max by (namespace, binding) (bindery_rollout_phase{phase=~"Preflight|Progressing"})
+          unless sum by (namespace, binding) (changes(bindery_rollout_providers[5m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: No provider of Binding {{ $labels.namespace }}/{{ $labels.binding }} has got further for an hour.
+          description: Run `bindery rollout status {{ $labels.binding }} -n {{ $labels.namespace }}`.
 
       - alert: BinderyProviderNotConnected
         expr: max by (namespace, binding, provider) (bindery_provider_connected) == 0

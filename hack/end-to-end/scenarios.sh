@@ -105,6 +105,13 @@ END
   publish 600 'sleep, 2d'
   kubectl -n fleet wait --for=condition=Ready bind/web --timeout=2m
 
+  kubectl -n fleet patch bind web --type=merge -p '{"spec": {"rollout": {"stages": [{"name": "canary"}]}}}'
+  bindery -n fleet rollout status web --watch --timeout 2m
+  publish 10 '"false"'
+  prints 'RolledBack: revision' bindery -n fleet rollout status web --watch --timeout 2m || fail "the crash was not rolled back"
+  kubectl -n shop rollout status deployment/web --timeout=2m
+  prints '"2d"' kubectl -n shop get pods -o jsonpath='{.items[*].spec.containers[0].args}' || fail "the good pod is gone"
+
   # In the wrong order: the controller goes first, and so the CRDs cannot.
   kubectl -n bindery-system delete deployment bindery --cascade=foreground
   kubectl delete -k "$HOME/overlay" --wait=false --ignore-not-found

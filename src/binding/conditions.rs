@@ -57,6 +57,8 @@ pub struct Circumstances<'a> {
     pub clashes: &'a [Clash],
     /// What has held up a removal for too long.
     pub overdue: Option<Problem>,
+    /// What a roll-out waits for, or why it has stopped.
+    pub rollout: Option<Problem>,
     /// The first entry of `healthChecks` that does not compile.
     pub invalid_check: Option<Problem>,
 }
@@ -83,6 +85,15 @@ pub fn findings(reports: &Reports, circumstances: &Circumstances<'_>) -> Vec<(Co
         Finding::no(unbinding(reports, worst))
     } else if circumstances.suspended {
         Finding::unknown(problem!(Suspended, "suspended; nothing is synced until spec.suspend is unset"))
+    } else if let Some(why) = circumstances.rollout.clone() {
+        // The fix that somebody has just pushed may be what cannot be read.
+        let unread = worst
+            .map(|worst| &worst.why)
+            .filter(|it| matches!(it.reason, Reason::InvalidManifest | Reason::SourceNotReady));
+        Finding::of(match unread {
+            Some(unread) => Problem::new(why.reason, format!("{}; {}", unread.message, why.message)),
+            None => why,
+        })
     } else {
         worst.cloned().unwrap_or_else(|| {
             Finding::yes([&[all_well(reports)][..], &circumstances.idle].concat().join("; "))

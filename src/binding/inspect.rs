@@ -13,6 +13,7 @@ use super::{
     Context, inventory, providers,
     registry::{Registry, place_of},
     resolve::Lasting,
+    rollout::SecretLabels,
     router::Router,
     status::{self, Reports},
 };
@@ -181,10 +182,11 @@ impl Inspector {
             Memory::new(patience, self.local.clone()),
             None,
         );
-        let (spec, bound) = context.spec(&binding, &resolved, &lasting);
+        let (spec, bound) = context.spec(&binding, &resolved, &lasting, context.writer.clone());
         let (router, links) = (Router::new(&spec.config, &bound), Links::new(spec));
         providers::arrange(&links, &binding.spec, &context.providers(&binding, unbinding).await?, remembered)
             .await;
+        SecretLabels::default().order_as_stored(&self.home, &binding, &links.group).await?;
         Ok((links, router, lasting))
     }
 

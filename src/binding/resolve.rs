@@ -19,7 +19,7 @@ use super::{
 use crate::{
     cluster::{Connector, ListQuery, Triggers},
     decide::HealthChecks,
-    link::{BindingState, Config, Group, Spec},
+    link::{BindingState, Config, Group, Spec, Writer},
     object::{Kind, Meta, Place, Result, problem},
     source,
     source::{BoundSource, ResolvedSpec, Scope, Unrouted, manifests::Memory},
@@ -106,6 +106,7 @@ impl Context {
         binding: &Binding,
         resolved: &ResolvedSpec,
         lasting: &Lasting,
+        writer: Arc<dyn Writer>,
     ) -> (Spec, Arc<BoundSource>) {
         let (spec, owner) = (&resolved.spec, self.owner(binding));
         let home = self.home.with_timeout(spec.timeout.get());
@@ -129,7 +130,7 @@ impl Context {
             health: HealthChecks::new(&spec.health_checks),
             ignore_fields: spec.ignore_fields.clone(),
             dialer: self.dialer.clone().unwrap_or_else(|| Arc::new(connector)),
-            writer: self.writer.clone(),
+            writer,
             group: lasting.group.clone(),
             off_limits: binds_or_claims(binding).then(|| self.own_id.clone()),
             account: account.unwrap_or_else(|| home.clone()),

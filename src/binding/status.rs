@@ -10,7 +10,7 @@ use bindery_api::{
     BindingSpec, BindingStatus, Reason,
     status::{
         Allowed, Flow, FormerJobs, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState as Phase,
-        ProviderStatus, ResourceStatus, RevisionHealth, Summary,
+        ProviderStatus, ResourceStatus, RevisionHealth, RolloutResult, Summary,
     },
 };
 
@@ -117,7 +117,26 @@ pub fn record(status: &BindingStatus) -> Record {
         sources_digest: status.sources_digest.clone(),
         source_revisions: status.source_revisions.clone(),
     };
-    Record { inventory, orphaned_on, newest, former_jobs: jobs.collect(), ..Record::default() }
+    Record {
+        inventory,
+        orphaned_on,
+        newest,
+        retained: retained(status),
+        former_jobs: jobs.collect(),
+        ..Record::default()
+    }
+}
+
+/// The revisions that a roll-out may yet give to a provider.
+pub fn retained(status: &BindingStatus) -> BTreeSet<String> {
+    let Some(progress) = &status.rollout else { return BTreeSet::new() };
+    let completed = progress.history.iter().filter(|entry| entry.result == RolloutResult::Complete);
+    completed
+        .map(|entry| &entry.revision)
+        .chain(&progress.previous)
+        .chain([&progress.revision])
+        .cloned()
+        .collect()
 }
 
 fn former_jobs(record: &Record) -> Vec<FormerJobs> {
@@ -153,7 +172,7 @@ fn provider(Report { provider: state, delivery, .. }: &Report, before: &[Provide
             Some(*health)
         }
         Delivery::Sweeping if provider.revision == state.given => provider.health,
-        Delivery::Sweeping | Delivery::Incomplete => Some(RevisionHealth::Unknown),
+        Delivery::Sweeping | Delivery::Unseen | Delivery::Incomplete => Some(RevisionHealth::Unknown),
     };
     provider.health = health.filter(|_| provider.revision.is_some());
     provider.attempted_revision = state.given.clone().filter(|_| state.given != provider.revision);

@@ -4,6 +4,7 @@
 mod announce;
 mod changes;
 mod publish;
+mod rollout;
 mod unbind;
 
 use std::{
@@ -30,6 +31,7 @@ use super::{
     providers,
     registry::{binds, place_of},
     resolve::Lasting,
+    rollout::SecretLabels,
     router::Router,
     secret_finalizer::SecretFinalizer,
     status,
@@ -78,6 +80,8 @@ pub struct Supervisor {
     /// Why the Binding could not be configured or torn down.
     fault: Option<Problem>,
     unbind_announced: bool,
+    labels: SecretLabels,
+    preflight: Option<Box<rollout::Running>>,
     backoff: Backoff,
     /// When to look again although nothing has happened.
     alarm: Option<Instant>,
@@ -118,6 +122,8 @@ impl Supervisor {
             providers_are_stale: true,
             fault: None,
             unbind_announced: false,
+            labels: SecretLabels::default(),
+            preflight: None,
             backoff: Backoff::default(),
             alarm: None,
             published: Instant::now(),
@@ -256,6 +262,7 @@ impl Supervisor {
             (setup.providers, setup.arranged) = (providers, true);
         }
         (self.spec_is_stale, self.providers_are_stale) = (false, false);
+        self.give_orders().await?;
         self.resume().await;
         if listed {
             self.subscribe().await;
@@ -284,7 +291,8 @@ impl Supervisor {
             setup.covered = covered;
             return;
         }
-        let (spec, bound) = self.shared.context.spec(&self.binding, &resolved, &self.lasting);
+        let context = &self.shared.context;
+        let (spec, bound) = context.spec(&self.binding, &resolved, &self.lasting, context.writer.clone());
         let Some(setup) = &mut self.setup else {
             let (links, (router, heartbeat, providers, arranged)) = (Links::new(spec), Default::default());
             self.setup =

@@ -25,7 +25,7 @@ pub struct Patience {
 impl Patience {
     pub fn start(self) -> Wait {
         let spinner = io::stderr().is_terminal().then(ProgressBar::new_spinner);
-        Wait { started: Instant::now(), timeout: self.timeout, state: String::new(), spinner }
+        Wait { started: Instant::now(), timeout: self.timeout, state: String::new(), spinner, silent: false }
     }
 }
 
@@ -35,16 +35,23 @@ pub struct Wait {
     timeout: Duration,
     state: String,
     spinner: Option<ProgressBar>,
+    silent: bool,
 }
 
 impl Wait {
+    /// For a command that shows the state itself.
+    pub fn silent(timeout: Option<Duration>) -> Self {
+        let timeout = timeout.unwrap_or(Duration::MAX);
+        Self { started: Instant::now(), timeout, state: String::new(), spinner: None, silent: true }
+    }
+
     /// Shows why the wait goes on, and returns when it is time to look again.
     pub async fn pause(&mut self, state: &str) -> Result<()> {
         if self.started.elapsed() >= self.timeout {
             let timeout = humantime::format_duration(self.timeout);
             bail!("gave up after {timeout}: {state}; --timeout waits longer");
         }
-        if self.state != state {
+        if self.state != state && !self.silent {
             state.clone_into(&mut self.state);
             if let Some(spinner) = &self.spinner {
                 spinner.set_message(output::line(state));

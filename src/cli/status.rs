@@ -86,6 +86,7 @@ impl Report {
             status.source_revisions.iter().map(|it| Tree::leaf(format!("{}: {}", it.source, it.revision)));
         let sections = [
             status.revision.as_ref().map(|revision| Tree::new(format!("Revision: {revision}"), sources)),
+            status.rollout.as_ref().map(|rollout| Tree::leaf(format!("Roll-out: {}", rollout.summary))),
             Tree::section("Providers", status.providers.iter().map(provider_line)),
             Tree::section("Resources", status.resources.iter().map(resource_line)),
             objects,

@@ -164,7 +164,10 @@ impl Error {
             Cause::TooLarge => (Reason::Unreachable, "the reply is too large".into()),
             Cause::Unreadable => (Reason::Unreachable, "the reply is not what an API server sends".into()),
         };
-        Problem::new(reason, format!("cannot {}: {detail}", self.attempt))
+        let invalid = self.is_denial()
+            || self.status().is_some_and(|status| matches!(status.code, 400 | 413 | 422))
+            || self.says(&["typed patch object", "violates PodSecurity"]);
+        Problem { invalid, ..Problem::new(reason, format!("cannot {}: {detail}", self.attempt)) }
     }
 
     fn explain(&self, status: &Status) -> (Reason, String) {

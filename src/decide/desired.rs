@@ -80,6 +80,8 @@ pub struct Wanted {
     /// The copy deletes itself when it is done, and is created again only when it changes.
     pub once: bool,
     pub confidential: bool,
+    /// The revision that a new copy is marked as created in.
+    pub revision: Option<String>,
     /// The paths that keep their live value, as JSON Pointers.
     pub ignored: Vec<String>,
     /// The claimed objects that it refers to.
@@ -153,9 +155,10 @@ impl Wanted {
 
 fn is_ours_or_kubectls(name: &str) -> bool {
     use markers::{
-        BINDING, COPY, DEFINED_BY, DIGEST, FORCE, ORPHANED, OWNER, PLACED_ON, PROBLEM, RELEASED_BY,
+        BINDING, COPY, CREATED_IN, DEFINED_BY, DIGEST, FORCE, ORPHANED, OWNER, PLACED_ON, PROBLEM,
+        RELEASED_BY,
     };
-    [BINDING, COPY, DEFINED_BY, DIGEST, FORCE, ORPHANED, OWNER, PLACED_ON, PROBLEM, RELEASED_BY]
+    [BINDING, COPY, CREATED_IN, DEFINED_BY, DIGEST, FORCE, ORPHANED, OWNER, PLACED_ON, PROBLEM, RELEASED_BY]
         .contains(&name)
         || name == "kubectl.kubernetes.io/last-applied-configuration"
 }

@@ -9,7 +9,7 @@ mod tests;
 
 use std::fmt::Display;
 
-use bindery_api::markers::{CONFIDENTIAL, COPY, DIGEST, OWNER};
+use bindery_api::markers::{CONFIDENTIAL, COPY, CREATED_IN, DIGEST, OWNER};
 use serde_json::Value;
 
 use super::fields::{Fields, Items, Key};
@@ -160,9 +160,9 @@ fn counterparts<'a>(owned: &Items<'a>, desired: &[Value]) -> Vec<Option<&'a Fiel
 pub fn drops_any(survey: &str, desired: &Body) -> bool {
     let (mut ours, desired) = (Fields::parse(survey), Value::Object(desired.clone()));
     for marks in ours.0.get_mut("f:metadata").into_iter().flat_map(|metadata| metadata.0.values_mut()) {
-        marks
-            .0
-            .retain(|edge, _| ![OWNER, COPY, DIGEST, CONFIDENTIAL].contains(&edge.trim_start_matches("f:")));
+        marks.0.retain(|edge, _| {
+            ![OWNER, COPY, DIGEST, CONFIDENTIAL, CREATED_IN].contains(&edge.trim_start_matches("f:"))
+        });
     }
     drops(&ours, &desired)
 }

@@ -33,6 +33,8 @@ pub struct Facts {
     pub version: Version,
     pub ownership: Ownership,
     pub digest: Box<str>,
+    /// The revision whose roll-out has created it.
+    pub created_in: Option<Box<str>>,
     /// Our entry in its `managedFields`, as [`super::drift::survey`] gives it.
     pub fields: Arc<str>,
     pub others: FieldFacts,

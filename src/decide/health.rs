@@ -1,7 +1,8 @@
 //! Whether an object has become what its spec asks for, by the rules of kstatus, which Flux and kpt use.
 //!
-//! There are three departures. A Job is ready only once it has completed, as in Flux. A Pod that has failed is not
-//! ready. And a custom resource that its operator has yet to touch is in progress, where kstatus calls it current.
+//! There are four departures. A Job is ready only once it has completed, as in Flux. A Pod that has failed is not
+//! ready. A condition about an earlier generation does not count.
+//! And a custom resource that its operator has yet to touch is in progress, where kstatus calls it current.
 
 mod builtin;
 mod checks;
@@ -146,6 +147,7 @@ fn unobserved(subject: &Subject<'_>) -> Option<Health> {
 /// The conditions that keep an object of any kind from being ready.
 fn unsettled(subject: &Subject<'_>) -> Option<Health> {
     subject.conditions().find_map(|condition| match (condition.name, condition.status) {
+        ("Stalled", "True") if condition.is_behind(subject) => Some(not_observed()),
         ("Reconciling", "True") => Some(Health::Progressing(condition.explain("Reconciling").into())),
         ("Stalled", "True") => Some(Health::Failed(condition.explain("Stalled").into())),
         _ => None,
@@ -156,10 +158,10 @@ fn by_named_condition(subject: &Subject<'_>, name: &str) -> Health {
     let Some(condition) = subject.conditions().find(|condition| condition.name == name) else {
         return progressing("ConditionMissing", &format!("it has no condition {name} yet"));
     };
-    match (condition.observed_generation, subject.generation) {
-        (Some(observed), Some(generation)) if observed < generation => not_observed(),
-        _ if condition.status == "True" => Health::Ready,
-        _ => Health::Progressing(condition.explain("NotReady").into()),
+    match () {
+        () if condition.is_behind(subject) => not_observed(),
+        () if condition.status == "True" => Health::Ready,
+        () => Health::Progressing(condition.explain("NotReady").into()),
     }
 }
 
@@ -169,6 +171,7 @@ fn by_convention(subject: &Subject<'_>) -> Health {
     });
     let has_status = subject.field("status").as_object().is_some_and(|status| !status.is_empty());
     match ready {
+        Some(ready) if ready.is_behind(subject) => not_observed(),
         Some(ready) if ready.status != "True" => Health::Progressing(ready.explain("NotReady").into()),
         None if subject.awaits_status && !has_status => progressing(
             "NoStatus",
@@ -232,6 +235,13 @@ impl<'a> Condition<'a> {
             message: text(&value["message"]),
             observed_generation: value["observedGeneration"].as_i64(),
         }
+    }
+
+    /// Whether it says that it is about an earlier spec.
+    fn is_behind(&self, subject: &Subject<'_>) -> bool {
+        self.observed_generation
+            .zip(subject.generation)
+            .is_some_and(|(observed, generation)| observed < generation)
     }
 
     fn explain(&self, default_reason: &str) -> String {

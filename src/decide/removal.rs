@@ -61,6 +61,8 @@ pub enum Evidence {
     WantedByAnother,
     /// Its manifest is still there, and gives another name since the provider's labels have changed.
     Relabelled,
+    /// A rollback may not delete it: it was there before, or may hold data.
+    Irreplaceable,
     /// The source is missing, but nobody may have meant that: its CRD was deleted, for instance.
     Unexplained,
     /// A new object would not help, or the refusal is not the source's doing. The text says which.
@@ -111,7 +113,7 @@ pub fn decide(case: &Case<'_>, evidence: Option<&Evidence>) -> Removal {
         Some(Evidence::InUse) => Removal::Keep("it is in use"),
         Some(Evidence::NoRemedy(why)) => Removal::Keep(why),
         Some(Evidence::UsedByReleased) => Removal::Release { orphaned: true },
-        Some(Evidence::Relabelled) => case.release(),
+        Some(Evidence::Relabelled | Evidence::Irreplaceable) => case.release(),
         Some(Evidence::Unexplained) => case.stray(),
         Some(Evidence::WantedByAnother) if matches!(case.cause, Cause::Pruned | Cause::Unbound) => {
             case.release()

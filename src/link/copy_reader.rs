@@ -75,6 +75,10 @@ impl CopyReader {
         let created = meta.creation_timestamp.as_ref().map(|created| created.0);
         Facts {
             version: meta.version(),
+            created_in: meta
+                .annotation(markers::CREATED_IN)
+                .filter(|_| ownership == Ownership::Ours)
+                .map(|it| tidy(it, 64).into()),
             ownership,
             older_than_binding: created < config.binding.as_ref().and_then(|binding| binding.created),
             was_released: meta.label(markers::RELEASED_BY).is_some(),

@@ -2,14 +2,16 @@
 
 use bindery_api::{Reason, status::RevisionHealth};
 
-use super::ledger::Ledger;
+use super::{Entry, ledger::Ledger};
 use crate::{
     decide::{Health, Key, Sources, Verdict},
-    object::Problem,
+    object::{Problem, problem},
 };
 
 /// How many of each sort of trouble are named. Status must stay small.
 pub const LISTED: usize = 20;
+/// More than a roll-out excuses, so that one always counts if there are more.
+const MOST_FAULTS: usize = 64;
 
 /// The lists hold the first few, in the order of their keys.
 #[derive(Debug, Default)]
@@ -44,6 +46,8 @@ pub struct Counts {
     pub queue_depth: usize,
     /// The worst among the manifests. It is unknown for one that is not applied.
     pub rendered: Option<RevisionHealth>,
+    /// The manifests that are not applied and healthy, each with its digest if it is applied.
+    pub faults: Vec<(Key, Problem, Option<Box<str>>)>,
 }
 
 impl Counts {
@@ -61,6 +65,9 @@ impl Counts {
                     Verdict::Trouble(_) | Verdict::Unjudged => Some(RevisionHealth::Unknown),
                     _ => None,
                 });
+                if counts.faults.len() < MOST_FAULTS {
+                    counts.faults.extend(fault(entry).map(|(why, digest)| (key.clone(), why, digest)));
+                }
             }
             if let Verdict::Trouble(problem) = &entry.verdict
                 && ledger.is_removing(key)
@@ -122,5 +129,16 @@ impl Counts {
 fn list<T>(first: &mut Vec<T>, item: impl FnOnce() -> T) {
     if first.len() < LISTED {
         first.push(item());
+    }
+}
+
+fn fault(entry: &Entry) -> Option<(Problem, Option<Box<str>>)> {
+    let digest = || Some(entry.copy.as_ref().map(|copy| copy.digest.clone()).unwrap_or_default());
+    match &entry.verdict {
+        Verdict::Synced(health) => Some((health.problem()?, digest())),
+        Verdict::Trouble(problem) if problem.reason == Reason::Contested => Some((problem.clone(), digest())),
+        Verdict::Trouble(problem) => Some((problem.clone(), None)),
+        Verdict::Unjudged => Some((problem!(Progressing, "it is about to be synced"), None)),
+        _ => None,
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use bindery_api::markers::{CONFIDENTIAL, COPY, DEFINED_BY, DIGEST, OWNER};
+use bindery_api::markers::{CONFIDENTIAL, COPY, CREATED_IN, DEFINED_BY, DIGEST, OWNER};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
@@ -39,6 +39,8 @@ pub struct DryRun {
     notes: Mutex<Notes>,
     /// Whether the server is asked about every apply, and not only about those whose refusal would change the plan.
     asks_always: bool,
+    /// Only refusals matter, so no object is kept.
+    forgetful: bool,
 }
 
 /// By provider, resource and place. The consumer has no name.
@@ -56,6 +58,10 @@ struct Notes {
 impl DryRun {
     pub fn new(asks_always: bool) -> Self {
         Self { asks_always, ..Self::default() }
+    }
+
+    pub fn preflight() -> Self {
+        Self { asks_always: true, forgetful: true, ..Self::default() }
     }
 
     /// Whether a refusal would hold in a real sweep, where the earlier writes have landed and the controller sends it.
@@ -123,7 +129,10 @@ impl Writer for DryRun {
             }
             return Ok(written);
         }
-        if let Some(planned) = planned.filter(|_| self.notes.lock().confirmed.is_empty()) {
+        if let Some(mut planned) = planned.filter(|_| self.notes.lock().confirmed.is_empty()) {
+            if self.forgetful {
+                (planned.before, planned.after) = (None, None);
+            }
             // The first write of an object shows what changes. A refused update may turn into a replacement.
             let (effect, mut notes) = (planned.effect, self.notes.lock());
             let first = notes.planned.entry(id.clone()).or_insert(planned.clone());
@@ -141,7 +150,8 @@ impl Writer for DryRun {
         {
             return Err(error.confidential(confidential));
         }
-        let after = pretend(request, before.unwrap_or_default());
+        let mut after = pretend(request, before.unwrap_or_default());
+        after.iter_mut().filter(|_| self.forgetful).for_each(|object| object.body.clear());
         let mut notes = self.notes.lock();
         notes.additions.entry(id.clone()).or_default().retain(|Addition { path, .. }| match request {
             Request::Apply(sent) => sent.pointer(path).is_none(),
@@ -158,6 +168,9 @@ impl Writer for DryRun {
     }
 
     fn saw(&self, provider: &str, kind: &Kind, copy: &Object) {
+        if self.forgetful {
+            return;
+        }
         let id = (provider.to_owned(), kind.resource(), copy.metadata.place());
         self.notes.lock().additions.entry(id).or_insert_with(|| view::additions(copy));
     }
@@ -238,7 +251,7 @@ fn bare(mut object: Body) -> Body {
         metadata.retain(|_, marks| {
             marks.as_object_mut().is_some_and(|marks| {
                 marks.retain(|name, _| {
-                    ![OWNER, COPY, DIGEST, DEFINED_BY, CONFIDENTIAL].contains(&name.as_str())
+                    ![OWNER, COPY, DIGEST, DEFINED_BY, CONFIDENTIAL, CREATED_IN].contains(&name.as_str())
                 });
                 !marks.is_empty()
             })

@@ -27,6 +27,10 @@ impl Extent {
         Self { all: true, ..Self::default() }
     }
 
+    pub fn flow(flow: Flow) -> Self {
+        Self { flows: [flow].into(), ..Self::default() }
+    }
+
     pub fn resource(name: &str) -> Self {
         Self { resources: [name.to_owned()].into(), ..Self::default() }
     }

@@ -45,6 +45,8 @@ pub struct Record {
     /// The Jobs that have run on clusters which have no link, by their IDs.
     pub former_jobs: BTreeMap<String, Jobs>,
     pub newest: Newest,
+    /// The revisions that a roll-out may yet give to a provider.
+    pub retained: BTreeSet<String>,
     pub unbound: Unbound,
     /// How many times links have asked for status to be stored, and how many of those it has been.
     pub asked: u64,

@@ -96,6 +96,14 @@ impl Ledger {
         self.get(key).is_some_and(|entry| entry.stage == Stage::Leased)
     }
 
+    pub fn has_spared(&self) -> bool {
+        !self.spared.is_empty()
+    }
+
+    pub fn has_removals(&self) -> bool {
+        !self.removing.is_empty()
+    }
+
     pub fn queue_depth(&self) -> usize {
         self.queue.len()
     }

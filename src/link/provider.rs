@@ -9,7 +9,7 @@ use bindery_api::binding::{KubeconfigSecretRef, Provider};
 
 use super::places::Places;
 use crate::{
-    decide::{Health, Wanted},
+    decide::{Health, Wanted, rollout::Order},
     object::{Meta, Place, Problem, Result},
 };
 
@@ -42,6 +42,10 @@ pub struct ProviderState {
     pub given: Option<String>,
     /// The one that the last sweep went through, if the provider serves all its kinds.
     pub swept: Option<String>,
+    /// What a roll-out has decided for it.
+    pub order: Order,
+    /// Why the last sweep could not go by that.
+    pub obstacle: Option<Problem>,
 }
 
 /// The digests of the manifests that are created only once and have been, by their places.
@@ -93,7 +97,11 @@ pub enum ProviderEvent {
         failed: bool,
     },
     Given(Option<String>),
-    Swept(Option<String>),
+    Swept {
+        revision: Option<String>,
+        obstacle: Option<Problem>,
+    },
+    Ordered(Order),
     /// The places of the Jobs that are still wanted.
     Jobs(BTreeSet<String>),
 }
@@ -128,7 +136,7 @@ impl ProviderState {
                 self.former_ids.extend(former.filter(|_| replaces).into_iter().chain(known.former_ids));
                 self.former_ids.retain(|former| *former != id);
                 self.offers.extend(known.offers);
-                (self.given, self.swept) = (known.given, None);
+                (self.given, self.swept, self.order) = (known.given, None, known.order);
                 (self.jobs, self.unreached_orphans) = (known.jobs, known.unreached_orphans);
             }
             ProviderEvent::Unpinned => {
@@ -148,7 +156,11 @@ impl ProviderState {
                 self.jobs.insert(place, digest + if failed { FAILED } else { "" });
             }
             ProviderEvent::Given(revision) => self.given = revision,
-            ProviderEvent::Swept(revision) => self.swept = revision,
+            ProviderEvent::Swept { revision, obstacle } => (self.swept, self.obstacle) = (revision, obstacle),
+            ProviderEvent::Ordered(order) => {
+                self.obstacle.take_if(|_| order.revision != self.order.revision);
+                self.order = order;
+            }
             ProviderEvent::Jobs(wanted) => self.jobs.retain(|place, _| wanted.contains(place)),
         }
     }
@@ -171,6 +183,8 @@ impl ProviderState {
             jobs: BTreeMap::new(),
             given: None,
             swept: None,
+            order: Order::default(),
+            obstacle: None,
             ..state.clone()
         };
         unrelated(self) == unrelated(other)

@@ -33,9 +33,13 @@ impl Recorder {
 
     /// An Event that cannot be written is lost: status says the same.
     pub async fn record(&self, about: ObjectReference, warning: bool, news: &Problem) {
-        if !self.budget.spend(false).await {
-            return;
+        if self.budget.spend(false).await {
+            self.write(about, warning, news).await;
         }
+    }
+
+    /// Past the budget.
+    pub async fn write(&self, about: ObjectReference, warning: bool, news: &Problem) {
         let namespace = about.namespace.clone().filter(|namespace| !namespace.is_empty());
         let now = Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
         let event = json!({

@@ -9,6 +9,7 @@ mod tests;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use bindery_api::status::Flow;
 use tokio::time::Instant;
 
 pub use self::{
@@ -25,7 +26,7 @@ use super::{
     synced_type::{SyncedType, TypeProblem},
 };
 use crate::{
-    decide::{Health, Key, Sources, TypeId, Verdict},
+    decide::{Health, Key, Sources, TypeId, Verdict, rollout::Order},
     object::problem,
 };
 
@@ -203,6 +204,7 @@ impl LinkState {
     }
 
     fn change_provider(&mut self, event: ProviderEvent, commands: &mut Vec<Command>) {
+        let is_order = matches!(event, ProviderEvent::Ordered(_));
         self.sweeps.orphans_noted |= matches!(event, ProviderEvent::Unreached);
         let before = self.provider.clone();
         Arc::make_mut(&mut self.provider).on(event);
@@ -213,6 +215,9 @@ impl LinkState {
         commands.push(Command::Report);
         if !before.routes_like(&after) {
             commands.push(Command::Reroute);
+        }
+        if is_order && self.is_affected(&before.order, &after.order) {
+            self.changed(Extent::flow(Flow::Manifest), commands);
         }
         if before.id.is_some() && before.id != after.id {
             self.ledger.forget_copies();
@@ -230,6 +235,14 @@ impl LinkState {
             self.sweeps.owe_after_outage(before.failure().is_none());
             commands.push(Command::ReportNow);
         }
+    }
+
+    /// Whether a new order calls for a sweep. Most only put into words what the link has.
+    fn is_affected(&self, before: &Order, after: &Order) -> bool {
+        let revision = |order: &Order| order.revision.clone().or(self.provider.given.clone());
+        let may_have_spared = self.ledger.has_spared() || !self.sweeps.is_idle();
+        (revision(before), &before.rollback) != (revision(after), &after.rollback)
+            || before.prunes != after.prunes && (may_have_spared || self.ledger.has_removals())
     }
 
     fn cancel_sweep(&mut self, commands: &mut Vec<Command>) {

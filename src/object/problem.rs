@@ -11,12 +11,14 @@ pub struct Problem {
     pub reason: Reason,
     /// The cause, and what to do about it.
     pub message: String,
+    /// A server's validation or admission has judged the object itself, and would again.
+    pub(crate) invalid: bool,
 }
 
 impl Problem {
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
         // An Event's note holds 1 kB.
-        Self { reason, message: tidy(&message.into(), 900) }
+        Self { reason, message: tidy(&message.into(), 900), invalid: false }
     }
 
     /// Whether the cluster could not be asked at all, which says nothing about any object.
@@ -31,12 +33,12 @@ impl Problem {
 
     /// The same problem, with what it is about in front.
     pub(crate) fn about(self, subject: impl std::fmt::Display) -> Self {
-        Self::new(self.reason, format!("{subject}: {}", self.message))
+        Self { invalid: self.invalid, ..Self::new(self.reason, format!("{subject}: {}", self.message)) }
     }
 
     /// The same problem, with advice behind.
     pub(crate) fn advising(self, advice: &str) -> Self {
-        Self::new(self.reason, format!("{}; {advice}", self.message))
+        Self { invalid: self.invalid, ..Self::new(self.reason, format!("{}; {advice}", self.message)) }
     }
 }
 

@@ -13,6 +13,7 @@ mod pack;
 mod parse;
 mod prune;
 mod revision;
+mod rollback;
 mod rule;
 mod set;
 mod store;
@@ -24,13 +25,13 @@ use std::{
     sync::Arc,
 };
 
-use bindery_api::{binding::DeletionPolicy, status::Flow};
+use bindery_api::{BindingSpec, binding::DeletionPolicy, status::Flow};
 use tokio::time::Instant;
 
 pub use self::{
     artifact::{DEFAULT_HOSTS, source_kind},
     files::is_manifest,
-    inputs::Files,
+    inputs::{Files, sources_digest},
     load::{Memory, Patience},
     once::{Given, apply_once},
     pack::{Packed, pack},
@@ -68,7 +69,7 @@ fn unbinds(pass: &Pass) -> bool {
 }
 
 impl Manifests {
-    pub(super) fn of_binding(scope: &Arc<Scope>, memory: &Arc<Memory>) -> Self {
+    pub fn of_binding(scope: &Arc<Scope>, memory: &Arc<Memory>) -> Self {
         Self { supply: Supply::Binding(scope.clone()), memory: memory.clone() }
     }
 
@@ -78,7 +79,9 @@ impl Manifests {
     }
 
     fn has_no_sources(&self) -> bool {
-        self.scope().is_some_and(|scope| scope.resolved.spec.manifests.is_empty()) && !self.memory.is_local()
+        // A roll-out takes even the loss of the last source through its stages.
+        let is_bare = |spec: &BindingSpec| spec.manifests.is_empty() && spec.rollout.is_none();
+        self.scope().is_some_and(|scope| is_bare(&scope.resolved.spec)) && !self.memory.is_local()
     }
 
     fn synced(pass: &Pass, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
@@ -154,7 +157,7 @@ impl Manifests {
             return Ok(());
         }
         let assigned = self.load(pass, pass.began).await;
-        if assigned.as_ref().is_ok_and(|assigned| assigned.held.is_none()) {
+        if assigned.as_ref().is_ok_and(|assigned| assigned.prunes) {
             self.memory
                 .see(&pass.provider_id, assigned.iter().map(|assigned| assigned.set.digest()).collect());
         } else {
@@ -163,13 +166,17 @@ impl Manifests {
         let known = prepared.type_problems.len();
         let added = async { self.add_wanted(pass, &assigned.clone()?.set, prepared).await }.await;
         let whole = assigned.as_ref().ok().filter(|_| added.is_ok() && prepared.type_problems.len() == known);
-        pass.link.send(Event::Provider(ProviderEvent::Swept(
-            whole.and_then(|assigned| assigned.set.revision.clone()),
-        )));
-        let Assigned { set, held, .. } = added.and(assigned)?;
-        prepared.type_problems.extend(held.map(|problem| TypeProblem::sync("", problem)));
-        // A provider that is only released may come back, and must not run them again.
-        if !unbinds(pass) || pass.config.deletion_policy == DeletionPolicy::Delete {
+        let revision = whole.and_then(|assigned| assigned.set.revision.clone());
+        let assigned = added.and(assigned);
+        let obstacle = assigned.as_ref().map_or_else(|problem| Some(problem.clone()), |it| it.held.clone());
+        pass.link.send(Event::Provider(ProviderEvent::Swept { revision, obstacle }));
+        let Assigned { set, held, broken, prunes, rollback, .. } = assigned?;
+        prepared.type_problems.extend(held.or(broken).map(|problem| TypeProblem::sync("", problem)));
+        // A provider that is only released may come back, and must not run them again. So may a revision.
+        if prunes
+            && rollback.is_none()
+            && (!unbinds(pass) || pass.config.deletion_policy == DeletionPolicy::Delete)
+        {
             let jobs = set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name));
             pass.link.send(Event::Provider(ProviderEvent::Jobs(jobs.collect())));
         }
@@ -187,7 +194,7 @@ impl Manifests {
     /// The manifests as they were at `since` or later.
     async fn load(&self, pass: &Pass, since: Instant) -> Result<Assigned> {
         match &self.supply {
-            Supply::Given(set) => Ok(Assigned { set: set.clone(), ..Assigned::default() }),
+            Supply::Given(set) => Ok(Assigned::of(set.clone())),
             _ if unbinds(pass) || self.has_no_sources() => {
                 if pass.link.provider().given.is_some() {
                     pass.link.tell(Event::Provider(ProviderEvent::Given(None))).await;
@@ -198,7 +205,7 @@ impl Manifests {
                         .record
                         .send_if_modified(|record| std::mem::take(&mut record.newest) != record.newest);
                 }
-                Ok(Assigned::default())
+                Ok(Assigned::of(Arc::default()))
             }
             Supply::Binding(scope) => Result::clone(
                 &*pass.reading("manifests", since, Box::pin(self.memory.serve(pass, scope))).await,

@@ -102,6 +102,10 @@ pub fn validate(spec: &BindingSpec) -> Result<()> {
     }
     let mut of_values = spec.values.iter().filter_map(|entry| entry.provider_selector.as_ref());
     of_values.try_for_each(|labels| selector("values", labels).map(drop))?;
+    let stages = spec.rollout.iter().flat_map(|rollout| &rollout.stages);
+    stages
+        .filter_map(|stage| stage.provider_selector.as_ref())
+        .try_for_each(|labels| selector("rollout", labels).map(drop))?;
     Claims::validate(spec)
 }
 

@@ -195,7 +195,7 @@ impl Process {
     }
 
     /// Kills it if it runs, and starts the same command again.
-    pub(super) fn respawn(&self) {
+    pub fn respawn(&self) {
         self.kill();
         let mut running = self.0.lock();
         running.run_start = fs::read(&running.log).unwrap().len();

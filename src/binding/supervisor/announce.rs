@@ -16,7 +16,23 @@ fn is_trouble(reason: &str) -> bool {
         .all(|calm| <&str>::from(calm) != reason)
 }
 
+/// A roll-out has Events of its own for these.
+fn is_step(reason: Reason) -> bool {
+    use Reason::{AwaitingApproval, EmptyStage, PreflightFailed, RolledBack, RolloutFailed};
+    [AwaitingApproval, EmptyStage, PreflightFailed, RolledBack, RolloutFailed].contains(&reason)
+}
+
 impl Supervisor {
+    /// The stages bound their number, so they do not share the budget of the other Events.
+    pub(super) async fn announce_steps(&self, steps: &[Problem]) {
+        for step in steps {
+            let warning = is_step(step.reason) && step.reason != Reason::AwaitingApproval
+                || step.reason == Reason::PreflightIncomplete;
+            tracing::info!(binding = %place_of(&self.binding), "{step}");
+            self.recorder.write(self.binding.object_ref(&()), warning, step).await;
+        }
+    }
+
     /// An Event for each change of status that a person should know of.
     pub(super) async fn announce(&self, findings: &[(ConditionType, Finding)], before: &BindingStatus) {
         for (part, finding) in findings {
@@ -26,6 +42,7 @@ impl Supervisor {
             let recovered =
                 finding.holds == Some(true) && earlier.is_some_and(|earlier| is_trouble(&earlier.reason));
             let newsworthy = match part {
+                ConditionType::Ready if is_step(finding.why.reason) => false,
                 ConditionType::Ready => new_reason && (warning || recovered),
                 ConditionType::Stalled => new_reason && finding.why.reason == Reason::RemovalBlocked,
                 ConditionType::ClaimsClash => earlier.is_none_or(|it| it.message != finding.why.message),

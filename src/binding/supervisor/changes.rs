@@ -120,6 +120,7 @@ impl Supervisor {
         if let Some(binding) = mail.binding {
             self.adopt(binding);
         }
+        self.labels.0.retain(|secret, _| !mail.missed && !mail.credentials.contains(secret));
         self.spec_is_stale |= mail.neighbours || mail.namespaces || mail.missed;
         self.providers_are_stale |= !mail.credentials.is_empty() || mail.missed;
         if let Some(setup) = self.setup.as_ref().filter(|_| mail.artifacts && !mail.manifests) {
@@ -128,10 +129,8 @@ impl Supervisor {
         }
         self.resuming &= !mail.manifests || self.setup.is_none();
         let group = &self.lasting.group;
-        let (manifests, newest) = (
-            Extent { flows: [Flow::Manifest].into(), ..Extent::default() },
-            group.record.borrow().newest.revision.clone(),
-        );
+        let (manifests, newest) =
+            (Extent::flow(Flow::Manifest), group.record.borrow().newest.revision.clone());
         for link in group.links() {
             let provider = link.provider();
             if mail.missed || mail.credentials.contains(&provider.secret.name) {

@@ -10,7 +10,7 @@ use bindery_api::{
 use kube::ResourceExt;
 use tokio::time::Instant;
 
-use super::{Supervisor, THROTTLE};
+use super::{Supervisor, THROTTLE, rollout::Advance};
 use crate::{
     binding::{
         clashes,
@@ -60,13 +60,18 @@ impl Supervisor {
         status.default_service_account.clone_from(&self.shared.context.default_account);
         status.shard.clone_from(&self.shared.context.shard);
         status.other_shard = self.binding.annotations().get(OTHER_SHARD).cloned();
-        self.resuming &= !answered || suspended;
+        let Advance { events, holdup, moves } = self.advance(&mut status, &reports);
+        self.resuming &= (!answered || suspended) && status.rollout == self.status().rollout;
         let findings =
-            if self.resuming { Vec::new() } else { self.assess(&mut status, &reports, suspended, halted) };
+            if self.resuming { Vec::new() } else { self.assess(&mut status, &reports, holdup, halted) };
         self.measure(&status, &reports);
         // A new Binding's first status comes with its inventory, unless that takes long.
         let first_due = self.published + THROTTLE;
-        if self.status().conditions.is_empty() && ticket == stored && !answered && Instant::now() < first_due
+        if self.status().conditions.is_empty()
+            && ticket == stored
+            && !answered
+            && !moves
+            && Instant::now() < first_due
         {
             self.wake_at(first_due);
             return Ok(false);
@@ -81,6 +86,9 @@ impl Supervisor {
         if before.is_some() || answered {
             self.published = Instant::now();
         }
+        if moves {
+            self.wake_at(Instant::now());
+        }
         let mut unbound = Unbound::default();
         group.record.send_modify(|record| {
             record.stored = ticket;
@@ -91,6 +99,7 @@ impl Supervisor {
         if unbound != Unbound::default() {
             self.announce_unbound(unbound).await;
         }
+        self.announce_steps(&events).await;
         if let Some(before) = before {
             self.announce(&findings, &before).await;
         }
@@ -117,9 +126,10 @@ impl Supervisor {
         &mut self,
         status: &mut BindingStatus,
         reports: &Reports,
-        suspended: bool,
+        rollout: Option<Problem>,
         halted: bool,
     ) -> Vec<(ConditionType, Finding)> {
+        let suspended = self.binding.spec.suspend && !self.binding.is_deleting();
         status.observed_generation = self.binding.metadata.generation.unwrap_or_default();
         if !suspended {
             status::describe(status, reports);
@@ -131,6 +141,7 @@ impl Supervisor {
         let overdue = self.time_removal(status, reports);
         let circumstances = Circumstances {
             overdue,
+            rollout,
             invalid_check: self.setup.as_ref().and_then(|setup| setup.links.config().health.problem()),
             idle: self
                 .setup
@@ -205,6 +216,6 @@ impl Supervisor {
             reports.links.iter().map(|report| (&*report.provider.name, report.provider.is_connected()));
         let ready = status.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True");
         let queued = reports.links.iter().map(|report| report.counts.queue_depth).sum();
-        self.gauges.set(ready, queued, &objects, &providers.collect::<Vec<_>>());
+        self.gauges.set(ready, queued, &objects, &providers.collect::<Vec<_>>(), status.rollout.as_deref());
     }
 }

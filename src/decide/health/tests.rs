@@ -80,7 +80,7 @@ fn any_kind_follows_the_conventional_conditions() {
         (conditions("Other=False"), "Ready"),
         (
             json!({"status": {"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]}}),
-            "Ready",
+            "LatestGenerationNotObserved",
         ),
     ];
     check(CUSTOM, &json!({}), &rows);

@@ -33,6 +33,7 @@ impl Case {
     fn new() -> Self {
         let wanted = Wanted::written(&kind(), Map::from_iter([("spec".to_owned(), json!({ "size": 1 }))]));
         let facts = Facts {
+            created_in: None,
             version: Version::default(),
             ownership: Ownership::Ours,
             digest: wanted.digest.as_str().into(),

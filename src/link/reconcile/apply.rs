@@ -77,6 +77,10 @@ impl Reconcile<'_> {
         metadata["labels"][markers::OWNER] = json!(self.pass.config.label);
         metadata["annotations"][markers::COPY] = json!(self.marker.to_string());
         metadata["annotations"][markers::DIGEST] = json!(wanted.digest);
+        let created_in = self.facts().map_or(wanted.revision.as_deref(), |facts| facts.created_in.as_deref());
+        if let Some(revision) = created_in {
+            metadata["annotations"][markers::CREATED_IN] = json!(revision);
+        }
         if wanted.confidential && !self.synced.kind.is("", "Secret") {
             metadata["annotations"][markers::CONFIDENTIAL] = json!("true");
         }

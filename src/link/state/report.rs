@@ -25,6 +25,9 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Delivery {
     Sweeping,
+    /// Not all of its objects could be looked at.
+    Unseen,
+    /// Each has been tried, and one is not applied.
     Incomplete,
     Applied(RevisionHealth),
 }
@@ -57,9 +60,9 @@ impl LinkState {
         };
         let unlisted = self.type_problems().iter().any(|problem| is_rendered(&*problem.resource));
         match counts.rendered.unwrap_or(RevisionHealth::Healthy) {
-            _ if self.provider.failure().is_some() || self.polls.problem().is_some() => Delivery::Incomplete,
+            _ if self.provider.failure().is_some() || self.polls.problem().is_some() => Delivery::Unseen,
             _ if !self.sweeps.is_idle() || !self.sweeps.is_settled() => Delivery::Sweeping,
-            _ if unlisted || self.provider.swept != self.provider.given => Delivery::Incomplete,
+            _ if unlisted || self.provider.swept != self.provider.given => Delivery::Unseen,
             RevisionHealth::Unknown => Delivery::Incomplete,
             health => Delivery::Applied(health),
         }

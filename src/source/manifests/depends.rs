@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use bindery_api::{Binding, ConditionType, binding::BindingSpec, status::RevisionHealth};
 use kube::ResourceExt;
 
-use super::inputs::Inputs;
+use super::inputs::sources_digest;
 use crate::{
     link::Pass,
     object::{Result, problem},
@@ -29,10 +29,8 @@ pub async fn check(pass: &Pass, spec: &BindingSpec, bindings: &[Arc<Binding>]) -
         obstacle(other, &pass.provider_id).map_or(Ok(()), |why| Err(waits(why)))?;
         if !other.spec.manifests.is_empty() {
             // One commit often changes both, and its status may still be about the last.
-            let inputs = Inputs::read(&pass.config.home, &owner.namespace, &other.spec).await;
-            if inputs.ok().map(|inputs| inputs.digest)
-                != other.observed().and_then(|status| status.sources_digest.clone())
-            {
+            let digest = sources_digest(&pass.config.home, &owner.namespace, &other.spec).await;
+            if digest.ok() != other.observed().and_then(|status| status.sources_digest.clone()) {
                 return Err(waits("has not applied its newest sources"));
             }
         }

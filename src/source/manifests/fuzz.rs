@@ -133,3 +133,9 @@ fn a_json_path_finds_only_what_the_object_has() {
         }
     });
 }
+
+#[test]
+fn a_key_that_is_too_long_for_flow_style_survives_packing() {
+    let text = format!("apiVersion: v1\nkind: A\nmetadata:\n  name: a\n{}: b\n", "k\u{feff}".repeat(200));
+    assert_eq!(pack(&vec![("a.yaml".into(), text.into())]).unwrap().objects, 1);
+}

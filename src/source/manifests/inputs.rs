@@ -145,6 +145,11 @@ impl Inputs {
     }
 }
 
+/// What `status.sourcesDigest` is once the sources have been read as they are now.
+pub async fn sources_digest(session: &Session, namespace: &str, spec: &BindingSpec) -> Result<String> {
+    Ok(Inputs::read(session, namespace, spec).await?.digest)
+}
+
 fn read_files(title: &str, files: &Files, usage: &mut Usage, parsed: &mut Parsed) -> Result<()> {
     files.iter().try_for_each(|(place, bytes)| usage.read(place, &mut &bytes[..], parsed))?;
     let empty = || {

@@ -1,5 +1,5 @@
-//! Which revision a provider is assigned. That is the newest, unless it is broken or has to wait. The provider then keeps
-//! the one that it has, from the store.
+//! Which revision a provider is assigned. That is the newest, or the one that a roll-out orders. If that is broken or
+//! has to wait, the provider keeps the one that it has, from the store.
 
 use std::{
     collections::BTreeMap,
@@ -15,12 +15,14 @@ use super::{
     depends,
     files::Parsed,
     inputs::{Files, Inputs, aside, sized},
+    problem,
     revision::{Content, Recipient, Revision},
     set::ManifestSet,
     store,
 };
 use crate::{
     cluster::Marks,
+    decide::rollout::{Order, Rollback},
     link::{Config, Event, Newest, Pass, ProviderEvent},
     object::{Problem, Result},
     source::Scope,
@@ -43,12 +45,23 @@ pub enum Patience {
 #[derive(Clone, Default)]
 pub struct Assigned {
     pub set: Arc<ManifestSet>,
-    /// Why it is not the newest. Nothing is pruned then.
+    /// Why it is not the one that the provider should have.
     pub held: Option<Problem>,
+    /// Why the sources cannot be read, if that is no reason to hold it.
+    pub broken: Option<Problem>,
+    pub prunes: bool,
+    /// Set if a roll-out has returned the provider to it.
+    pub rollback: Option<Arc<Rollback>>,
     /// The newest, if that only waits for a dependency.
     pub next: Option<Arc<ManifestSet>>,
     /// Keeps it parsed for the other passes that are running.
     pub _revision: Option<Arc<Revision>>,
+}
+
+impl Assigned {
+    pub fn of(set: Arc<ManifestSet>) -> Self {
+        Self { set, prunes: true, ..Self::default() }
+    }
 }
 
 /// What all links of a Binding know about its sources, across changes of its spec.
@@ -134,26 +147,63 @@ impl Memory {
 
     /// Always reads the sources.
     pub(super) async fn serve(&self, pass: &Pass, scope: &Scope) -> Result<Assigned> {
+        let (config, spec) = (&pass.config, &scope.resolved.spec);
+        let newest = self.newest(config, scope).await;
+        if spec.rollout.is_none() || self.local.is_some() {
+            return self.move_to(pass, scope, newest, true).await;
+        }
+        let provider = pass.link.provider();
+        let (Order { revision, prunes, rollback }, broken) =
+            (&provider.order, newest.as_ref().err().cloned());
+        let Some(ordered) = revision.as_ref().or(provider.given.as_ref()) else {
+            return Ok(Assigned { broken, ..Assigned::default() });
+        };
+        let ordered = match newest.ok().filter(|newest| newest.id == *ordered) {
+            Some(newest) => newest,
+            None => self.stored(config, ordered).await?.ok_or_else(|| {
+                problem!(SourceNotReady, "revision {ordered} was never stored, or is missing or altered")
+                    .advising("this provider is left as it is until it gets another")
+            })?,
+        };
+        let is_rollback = |id: Option<&String>| rollback.clone().filter(|rollback| Some(&rollback.to) == id);
+        let waits = is_rollback(Some(&ordered.id)).is_none() && !config.writer.is_dry_run();
+        let assigned = self.move_to(pass, scope, Ok(ordered), waits).await?;
+        Ok(Assigned {
+            broken,
+            prunes: assigned.prunes && (*prunes || self.patience == Patience::None),
+            rollback: is_rollback(assigned.set.revision.as_ref()),
+            ..assigned
+        })
+    }
+
+    /// Gives a provider the `target`, or else keeps it at the revision that it has. It `waits` for dependencies.
+    async fn move_to(
+        &self,
+        pass: &Pass,
+        scope: &Scope,
+        target: Result<Arc<Revision>>,
+        waits: bool,
+    ) -> Result<Assigned> {
         let (config, spec, given) = (&pass.config, &scope.resolved.spec, pass.link.provider().given.clone());
         let mut next = None;
-        let newest = async {
-            let revision = self.newest(config, scope).await?;
-            let assigned = self.render(pass, revision).await?;
+        let moved = async {
+            let assigned = self.render(pass, target?).await?;
             if assigned.set.revision != given {
-                if !spec.depends_on.is_empty() && self.local.is_none() {
+                if waits && !spec.depends_on.is_empty() && self.local.is_none() {
                     let neighbours = scope.neighbours.in_namespace(&config.owner.namespace);
                     depends::check(pass, spec, &neighbours)
                         .await
                         .inspect_err(|_| next = Some(assigned.set.clone()))?;
                 }
                 pass.link.tell(Event::Provider(ProviderEvent::Given(assigned.set.revision.clone()))).await;
-                if store::is_needed(spec) {
-                    config.group.persist().await;
-                }
+            }
+            // Also if an earlier pass, which was cancelled, has told the link.
+            if store::is_needed(spec) && pass.link.provider().swept != assigned.set.revision {
+                config.group.persist().await;
             }
             Ok(assigned)
         };
-        let problem: Problem = match newest.await {
+        let problem: Problem = match moved.await {
             Err(problem) if store::is_needed(spec) && self.local.is_none() => problem,
             assigned => return assigned,
         };
@@ -164,7 +214,7 @@ impl Memory {
             )));
         };
         match self.render(pass, stored).await {
-            Ok(assigned) => Ok(Assigned { held: Some(problem), next, ..assigned }),
+            Ok(assigned) => Ok(Assigned { held: Some(problem), next, prunes: false, ..assigned }),
             Err(_) => Err(problem),
         }
     }
@@ -189,7 +239,7 @@ impl Memory {
             set.map(Arc::new)
         };
         let set = Result::clone(&*pass.reading(&name, pass.began, render).await)?;
-        Ok(Assigned { set, held: None, next: None, _revision: Some(revision) })
+        Ok(Assigned { _revision: Some(revision), ..Assigned::of(set) })
     }
 
     async fn stored(&self, config: &Config, id: &str) -> Result<Option<Arc<Revision>>> {
@@ -257,7 +307,8 @@ async fn unpack(
     if let Some(binding) =
         config.binding.as_ref().filter(|_| store::is_needed(spec) && !config.writer.is_dry_run())
     {
-        let needed = config.group.providers().iter().filter_map(|provider| provider.given.clone()).collect();
+        let mut needed = config.group.record.borrow().retained.clone();
+        needed.extend(config.group.providers().iter().filter_map(|provider| provider.given.clone()));
         store::write(&config.home, &config.owner, &binding.uid, &revision, &needed).await?;
     }
     Ok(revision)

@@ -12,13 +12,10 @@ use super::{
     store::gzip,
     template,
 };
-use crate::{
-    cluster::text::escaped,
-    object::{Body, Result, problem},
-};
+use crate::object::{Body, Result, problem};
 
 pub struct Packed {
-    /// One document of JSON for each object, so that how the files were saved makes no difference.
+    /// One line of JSON for each object, so that how the files were saved makes no difference.
     pub gzip: Vec<u8>,
     pub objects: usize,
     /// Where the first Secret among them is written.
@@ -50,7 +47,7 @@ pub fn pack(files: &Files) -> Result<Packed> {
         if let Some(first) = seen.insert((group, kind, namespace, name), origin) {
             return Err(invalid(origin, format!("{what} is also at {first}; remove one")));
         }
-        text.extend(["---\n", &escaped(json.to_string()), "\n"]);
+        text.extend([json, "\n"]);
     }
     let mut again = Parsed::default();
     Usage::default().read("the packed form", &mut text.as_bytes(), &mut again)?;

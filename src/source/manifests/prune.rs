@@ -13,6 +13,7 @@ use kube::ResourceExt;
 use super::{
     inputs::{Inputs, aside},
     revision::{Recipient, Revision},
+    rollback,
     set::{Manifest, ManifestSet},
     store,
     wanted::wanted,
@@ -26,12 +27,13 @@ use crate::{
 };
 
 /// The first manifest that the provider does not have as it is written.
-pub fn first_unapplied(pass: &Pass, set: &ManifestSet) -> Option<String> {
+pub fn first_unapplied(pass: &Pass, set: &ManifestSet, rolls_back: bool) -> Option<String> {
     let (types, provider) = (pass.link.types(), pass.link.provider());
     let types: HashMap<_, _> = (types.iter().filter(|synced| synced.id.flow == Flow::Manifest))
         .map(|synced| ((&synced.kind.group, &synced.kind.name), synced))
         .collect();
-    set.all().find_map(|manifest| {
+    let mut due = set.all().filter(|it| !rolls_back || !rollback::may_leave_alone(&it.group, &it.kind));
+    due.find_map(|manifest| {
         let Some(synced) = types.get(&(&manifest.group, &manifest.kind)) else {
             // A CRD that a dry run has only pretended to deliver is not served.
             let follows = pass.config.writer.is_dry_run() && set.defines(&manifest.group, &manifest.kind);

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{
     ManifestSet, Manifests, depends,
     load::{Assigned, Patience},
-    order, prune,
+    order, prune, rollback,
     set::Manifest,
     unbinds,
     wanted::{annotation, wanted},
@@ -75,7 +75,7 @@ impl Source for Manifests {
         if unbinds(pass) {
             return Ok(Intent::Remove(Cause::Unbound).into());
         }
-        let Assigned { set, held, next, .. } = self.load(pass, since).await?;
+        let Assigned { set, prunes, rollback, next, .. } = self.load(pass, since).await?;
         if self.moves_ahead(subject, next).await? {
             return Ok(Intent::Remove(Cause::Pruned).into());
         }
@@ -86,27 +86,30 @@ impl Source for Manifests {
         Ok(match set.find(&synced.kind, &key.place)? {
             // It has come back since this sweep began, and the next one records it again.
             Some(_) if synced.retiring => Intent::Spare.into(),
+            Some(_) if rollback.is_some() && rollback::leaves_alone(subject).await? => Intent::Spare.into(),
             Some(_) if let Some(Some(kind)) = awaited => {
                 Intent::Hold(problem!(Progressing, "it waits until each {kind} has been applied")).into()
             }
             Some(manifest) => {
-                let wanted = wanted(&synced.kind, manifest)?;
+                let mut wanted = wanted(&synced.kind, manifest)?;
+                let is_staged = self.scope().is_some_and(|scope| scope.resolved.spec.rollout.is_some());
+                wanted.revision = set.revision.clone().filter(|_| is_staged);
                 let annotation = annotation(&wanted.object, markers::DELETION_POLICY)
                     .and_then(|policy| policy.parse().ok());
                 Desired { annotation, ..Intent::Keep(wanted).into() }
             }
-            None if held.is_some() => Intent::Spare.into(),
+            None if !prunes => Intent::Spare.into(),
             None => Intent::Remove(Cause::Pruned).into(),
         })
     }
 
     async fn evidence(&self, subject: Subject<'_>, _: Cause) -> Result<Evidence> {
         let Subject { pass, synced, key, since, .. } = subject;
-        let Assigned { set, held, next, .. } = self.load(pass, since).await?;
+        let Assigned { set, prunes, rollback, next, .. } = self.load(pass, since).await?;
         if self.moves_ahead(subject, next).await? {
             return Ok(Evidence::WantedByAnother);
         }
-        if held.is_some() || set.find(&synced.kind, &key.place)?.is_some() {
+        if !prunes || set.find(&synced.kind, &key.place)?.is_some() {
             return Ok(Evidence::InUse);
         }
         let impatient = self.memory.patience == Patience::None;
@@ -132,6 +135,11 @@ impl Source for Manifests {
                     "Binding {name}, which depends on this one, is gone"
                 )));
             }
+            if let Some(rollback) = &rollback
+                && !rollback::may_delete(subject, rollback).await?
+            {
+                return Ok(Evidence::Irreplaceable);
+            }
             if prune::is_relabelled(subject, &set).await? {
                 return Ok(Evidence::Relabelled);
             }
@@ -142,7 +150,7 @@ impl Source for Manifests {
                 Evidence::Premature(format!("the kind at {} is served", manifest.origin))
             }));
         }
-        let unapplied = async { prune::first_unapplied(pass, &set) };
+        let unapplied = async { prune::first_unapplied(pass, &set, rollback.is_some()) };
         let unapplied = pass.reading(&format!("unapplied {}", set.digest()), since, unapplied).await;
         let applied = Option::as_ref(&unapplied).map(|name| format!("{name} has been applied"));
         let gone = || order::earlier_removal(pass, &synced.kind).map(|key| format!("{key} is gone"));

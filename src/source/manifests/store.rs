@@ -34,7 +34,9 @@ const LARGEST: usize = 5 * MAX_BYTES;
 
 /// Flux deletes an artifact soon after the next one, and a provider that waits has to keep what it has.
 pub fn is_needed(spec: &BindingSpec) -> bool {
-    !spec.depends_on.is_empty() || spec.manifests.iter().any(|source| source.source_ref.is_some())
+    spec.rollout.is_some()
+        || !spec.depends_on.is_empty()
+        || spec.manifests.iter().any(|source| source.source_ref.is_some())
 }
 
 fn place(owner: &Owner, revision: &str, index: usize) -> Place {

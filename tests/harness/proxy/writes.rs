@@ -60,11 +60,17 @@ pub fn assert_no_writes(proxies: &[&Proxy]) {
 pub struct Tripwire {
     writes: usize,
     proxies: Vec<Proxy>,
+    counts: fn(&Request) -> bool,
 }
 
 impl Tripwire {
     /// Forgets the proxies' requests, and replaces their rules.
     pub fn after(writes: usize, proxies: &[&Proxy]) -> Self {
+        Self::after_those(writes, proxies, |_| true)
+    }
+
+    /// Like [`Tripwire::after`], counting only some writes.
+    pub fn after_those(writes: usize, proxies: &[&Proxy], counts: fn(&Request) -> bool) -> Self {
         let budget = Arc::new(Mutex::new(writes));
         for proxy in proxies {
             proxy.forget();
@@ -74,16 +80,20 @@ impl Tripwire {
                 if *left == 0 {
                     return Action::Hang;
                 }
-                *left -= usize::from(request.is_write());
+                *left -= usize::from(request.is_write() && counts(request));
                 Action::Forward
             });
         }
-        Self { writes, proxies: proxies.iter().copied().cloned().collect() }
+        Self { writes, counts, proxies: proxies.iter().copied().cloned().collect() }
     }
 
     /// Whether the server has answered the last write that may pass. Work with fewer writes never trips it.
     pub fn tripped(&self) -> bool {
-        let answered = self.proxies.iter().flat_map(Proxy::writes).filter(|write| write.status.is_some());
+        let answered = self
+            .proxies
+            .iter()
+            .flat_map(Proxy::writes)
+            .filter(|write| write.status.is_some() && (self.counts)(write));
         answered.count() >= self.writes
     }
 }

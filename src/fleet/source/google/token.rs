@@ -347,7 +347,8 @@ mod tests {
             (r#"{"type":"service_account","private_key":"s3cret"}"#, "has no client_email"),
             (r#"{"type":"service_account","client_email":"a@b","private_key":"s3cret"}"#, "PKCS#8"),
         ] {
-            let Problem { reason, message } = assertion(file.as_bytes(), Timestamp::UNIX_EPOCH).unwrap_err();
+            let Problem { reason, message, .. } =
+                assertion(file.as_bytes(), Timestamp::UNIX_EPOCH).unwrap_err();
             assert!(reason == Reason::InvalidCredentials && message.contains(said), "{message}");
             assert!(!message.contains("s3cret"), "{message}");
         }
