@@ -6,6 +6,7 @@
 //!                              -> providers -> links ─┴─> links, router -> reports -> status, teardown
 //! ```
 
+mod admission;
 mod clashes;
 mod conditions;
 mod context;
@@ -28,7 +29,9 @@ mod status;
 mod supervisor;
 mod teardown;
 
+pub use admission::{Review, Reviewer};
 pub use context::Context;
 pub use inspect::{Inspector, Scenario};
 pub use registry::{place_of, resources_of};
 pub use shard::run;
+pub use status::is_usable;

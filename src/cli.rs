@@ -18,6 +18,7 @@ mod consumers;
 mod controller;
 mod diff;
 mod export;
+mod grant;
 mod install;
 mod pack;
 mod prune;
@@ -84,7 +85,7 @@ enum Command {
     Prune(prune::Args),
     /// Delete a Binding, after showing what its policy deletes and keeps
     Unbind(unbind::Args),
-    /// On a provider: list who is bound, and when each was last seen
+    /// On a provider: list the exports, with their copies, tokens and heartbeats
     Consumers(consumers::Args),
     /// Remove the controller, its CRDs and every finalizer; delete no copy
     Uninstall(uninstall::Args),

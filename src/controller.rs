@@ -2,18 +2,26 @@
 
 mod admin;
 mod leader;
+mod webhook;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, bail};
 use bindery_api::Binding;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+use tokio_util::task::AbortOnDropHandle;
 
-pub use self::leader::{holder, is_lease_name, is_live, renewed};
-use self::{admin::Admin, leader::Election};
+use self::{admin::Admin, leader::Election, webhook::Webhook};
+pub use self::{
+    leader::{holder, is_lease_name, is_live, renewed},
+    webhook::{CONFIGURATION as WEBHOOK_CONFIGURATION, SERVICE as WEBHOOK_SERVICE},
+};
 use crate::{
     backoff::Backoff,
-    binding::{self, Context},
+    binding::{self, Context, Reviewer},
     cluster::{ListQuery, Session, Triggers, cluster_id, is_label_value, kubeconfig::Allowances},
     fleet,
     link::Live,
@@ -28,6 +36,12 @@ pub struct Options {
     /// Where to serve /healthz, /readyz and /metrics. 0.0.0.0 and [::] mean both IP families
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
+    /// Where to serve the admission webhook [default: nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    webhook_listen: Option<SocketAddr>,
+    /// The https URL at which the API server reaches it; port 0 is the one listened on [default: the Service bindery-webhook]
+    #[arg(long, value_name = "URL", requires = "webhook_listen", value_parser = webhook_url)]
+    webhook_url: Option<url::Url>,
     /// How long one poll of a provider lasts
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = poll_window)]
     poll_window: Duration,
@@ -63,6 +77,23 @@ pub struct Options {
     gcp_workload_identity: bool,
 }
 
+impl Options {
+    fn allowances(&self) -> Allowances {
+        let (exec, servers) = (self.allow_exec.clone(), self.allowed_servers.clone());
+        Allowances { insecure_tls: self.allow_insecure_tls, exec, servers }
+    }
+}
+
+fn webhook_url(text: &str) -> Result<url::Url, &'static str> {
+    let is_plain = |url: &url::Url| {
+        url.scheme() == "https" && url.username().is_empty() && url.query().or(url.fragment()).is_none()
+    };
+    text.parse()
+        .ok()
+        .filter(is_plain)
+        .ok_or("write it as https://HOST:PORT, without a user, query or fragment")
+}
+
 fn poll_window(text: &str) -> Result<Duration, String> {
     let window = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let sensible = (Duration::from_secs(1)..=Duration::from_hours(1)).contains(&window);
@@ -82,6 +113,18 @@ pub async fn run(home: Session, namespace: String, options: Options) -> anyhow::
         .with_context(|| format!("cannot listen on {}; choose another --listen", options.listen))?;
     let shard = options.shard_selector.clone().unwrap_or_default();
     let election = options.leader_elect.then(|| Election::new(&home, &namespace, &shard));
+    let reviewer = Reviewer {
+        home: home.unqueued(),
+        namespace: namespace.clone(),
+        allowances: options.allowances(),
+        bindings: watch::Sender::default(),
+    };
+    let _webhook = match options.webhook_listen {
+        Some(address) => Some(AbortOnDropHandle::new(tokio::spawn(
+            Webhook::start(reviewer, address, options.webhook_url.clone()).await?,
+        ))),
+        None => None,
+    };
     let serve = async {
         let own_id = reach(&home, &shard).await?;
         admin.set_ready();
@@ -139,11 +182,7 @@ async fn lead(home: &Session, namespace: &str, options: &Options, own_id: String
         shard: shard.clone(),
         consumer: options.consumer_id.clone().unwrap_or_else(|| own_id.clone()),
         own_id,
-        allowances: Allowances {
-            insecure_tls: options.allow_insecure_tls,
-            exec: options.allow_exec.clone(),
-            servers: options.allowed_servers.clone(),
-        },
+        allowances: options.allowances(),
         artifact_hosts: options.artifact_hosts.clone(),
         default_account: options.default_service_account.clone(),
         poll_window: options.poll_window,

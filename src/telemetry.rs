@@ -25,6 +25,9 @@ struct Families {
     objects: Gauges,
     binding_ready: Gauges,
     provider_connected: Gauges,
+    binding_usable: Gauges,
+    credentials_issued: Gauges,
+    credentials_expiry: Gauges,
     rollout_phase: Gauges,
     rollout_providers: Gauges,
     leader: Gauge,
@@ -45,6 +48,21 @@ pub fn render() -> String {
     registry.register("objects", "Objects by state", all.objects.clone());
     registry.register("binding_ready", "Whether a Binding is Ready", all.binding_ready.clone());
     registry.register("provider_connected", "Whether a provider answers", all.provider_connected.clone());
+    registry.register(
+        "binding_usable",
+        "Whether a Binding is Ready, but for single bound objects",
+        all.binding_usable.clone(),
+    );
+    registry.register(
+        "credentials_issued_timestamp_seconds",
+        "When a provider's credentials were issued",
+        all.credentials_issued.clone(),
+    );
+    registry.register(
+        "credentials_expiry_timestamp_seconds",
+        "When they expire",
+        all.credentials_expiry.clone(),
+    );
     registry.register("rollout_phase", "The phase that a roll-out is in", all.rollout_phase.clone());
     registry.register(
         "rollout_providers",
@@ -80,6 +98,16 @@ pub fn note_leading() {
     METRICS.leader.set(1);
 }
 
+pub struct Sample<'a> {
+    pub ready: bool,
+    pub usable: bool,
+    pub queue: usize,
+    pub objects: [(&'static str, i64); 4],
+    /// Each with whether it answers, and when its credentials were issued and expire.
+    pub providers: Vec<(&'a str, bool, Option<[i64; 2]>)>,
+    pub rollout: Option<&'a RolloutStatus>,
+}
+
 /// The series of one Binding. They go when this does.
 pub struct BindingGauges {
     labels: Labels,
@@ -91,23 +119,23 @@ impl BindingGauges {
         Self { labels: vec![("namespace", namespace.into()), ("binding", name.into())], series: Vec::new() }
     }
 
-    pub fn set(
-        &mut self,
-        ready: bool,
-        queue: usize,
-        objects: &[(&str, i64)],
-        providers: &[(&str, bool)],
-        rollout: Option<&RolloutStatus>,
-    ) {
+    pub fn set(&mut self, Sample { ready, usable, queue, objects, providers, rollout }: Sample<'_>) {
         let all: &'static Families = &METRICS;
         let before = std::mem::take(&mut self.series);
         self.put(&all.binding_ready, None, ready.into());
+        self.put(&all.binding_usable, None, usable.into());
         self.put(&all.queue_depth, None, queue.try_into().unwrap_or(i64::MAX));
-        for &(state, count) in objects {
+        for (state, count) in objects {
             self.put(&all.objects, Some(("state", state)), count);
         }
-        for &(provider, connected) in providers {
+        for (provider, connected, credentials) in providers {
             self.put(&all.provider_connected, Some(("provider", provider)), connected.into());
+            for (family, time) in [&all.credentials_issued, &all.credentials_expiry]
+                .into_iter()
+                .zip(credentials.into_iter().flatten())
+            {
+                self.put(family, Some(("provider", provider)), time);
+            }
         }
         if let Some(RolloutStatus { phase, stages, .. }) = rollout {
             self.put(&all.rollout_phase, Some(("phase", phase.into())), 1);

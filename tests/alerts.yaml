@@ -16,8 +16,8 @@ tests:
   - name: BinderyBindingNotReady
     interval: 1m
     input_series:
-      - {series: 'bindery_binding_ready{namespace="a", binding="bad"}', values: 0x90}
-      - {series: 'bindery_binding_ready{namespace="a", binding="good"}', values: 1x90}
+      - {series: 'bindery_binding_usable{namespace="a", binding="bad"}', values: 0x90}
+      - {series: 'bindery_binding_usable{namespace="a", binding="good"}', values: 1x90}
     alert_rule_test:
       - {alertname: BinderyBindingNotReady, eval_time: 14m}
     promql_expr_test:
@@ -114,7 +114,7 @@ tests:
       - {series: 'bindery_rollout_providers{namespace="a", binding="stuck", state="succeeded"}', values: 3x90}
       - {series: 'bindery_rollout_phase{namespace="a", binding="slow", phase="Progressing"}', values: 1x90}
       - {series: 'bindery_rollout_providers{namespace="a", binding="slow", state="succeeded"}', values: 0+1x90}
-      - {series: 'bindery_binding_ready{namespace="a", binding="slow"}', values: 0x90}
+      - {series: 'bindery_binding_usable{namespace="a", binding="slow"}', values: 0x90}
     alert_rule_test:
       - {alertname: BinderyRolloutFailed, eval_time: 1m}
       - {alertname: BinderyRolloutStuck, eval_time: 59m}
@@ -124,3 +124,16 @@ tests:
         exp_samples:
           - {labels: '{alertname="BinderyRolloutFailed", binding="back"}', value: 1}
           - {labels: '{alertname="BinderyRolloutStuck", binding="stuck"}', value: 1}
+  - name: BinderyCredentialsExpiring
+    interval: 1m
+    input_series:
+      - {series: 'bindery_credentials_issued_timestamp_seconds{provider="renewing"}', values: -43200x90}
+      - {series: 'bindery_credentials_expiry_timestamp_seconds{provider="renewing"}', values: 43200x90}
+      - {series: 'bindery_credentials_issued_timestamp_seconds{provider="old"}', values: -72000x90}
+      - {series: 'bindery_credentials_expiry_timestamp_seconds{provider="old"}', values: 14400x90}
+      - {series: 'bindery_credentials_issued_timestamp_seconds{provider="yearly"}', values: -28000000x90}
+      - {series: 'bindery_credentials_expiry_timestamp_seconds{provider="yearly"}', values: 3000000x90}
+    promql_expr_test:
+      - expr: count by (provider) (ALERTS{alertname="BinderyCredentialsExpiring", alertstate="firing"})
+        eval_time: 7m
+        exp_samples: [{labels: '{provider="old"}', value: 1}]

@@ -11,7 +11,7 @@ use kube::CustomResourceExt;
 use serde_json::Value;
 use strum::IntoEnumIterator;
 
-use crate::harness::{Cluster, Verb, bindery, repository, run};
+use crate::harness::{Cluster, Verb, bindery, documents, repository, run};
 
 fn pages() -> Vec<PathBuf> {
     let manual = fs::read_dir(repository("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -98,7 +98,7 @@ fn a_real_server_accepts_the_yaml_in_the_docs() {
     let cluster = Cluster::private();
     cluster.install_bindery_crds();
     let database = fs::read_to_string(repository("hack/examples/database-crd.yaml")).unwrap();
-    cluster.install(serde_yaml::from_str::<Value>(&database).unwrap());
+    cluster.install(documents(&database).remove(0));
 
     let (mut accepted, mut refused) = (0, Vec::new());
     for path in pages() {

@@ -4,11 +4,13 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, World, example, repository};
+use crate::harness::{Cluster, World, documents, example, repository};
 
 fn install(cluster: &Cluster, file: &str) {
     let text = fs::read_to_string(repository(&format!("hack/examples/{file}"))).unwrap();
-    cluster.install(serde_yaml::from_str::<Value>(&text).unwrap());
+    for crd in documents(&text) {
+        cluster.install(crd);
+    }
 }
 
 /// A kubeconfig with a context for each cluster.
@@ -41,6 +43,8 @@ fn the_database_operator_serves_every_context_and_one_that_is_added_later() {
     let endpoint = format!("orders.{}.east.example.com:5432", w.ns);
     in_east.wait_field("/status/endpoint", endpoint.as_str());
     in_east.wait_true("Ready");
+    in_east.wait_event("Provisioned");
+    w.east.object("example.com/v1/Backup", &w.ns, "orders-initial").wait_event("BackedUp");
     let secret = w.secret(&w.east, "orders-connection");
     assert_eq!(secret.data()["endpoint"], endpoint);
     assert_eq!(secret.field("/metadata/ownerReferences/0/uid"), in_east.uid());

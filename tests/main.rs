@@ -40,6 +40,7 @@ mod mixed_sources;
 mod monitoring;
 mod namespace_deletion;
 mod object_status;
+mod operators;
 mod orphans;
 mod outages;
 mod overlays;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Action, Process, World, eventually, repository};
+use crate::harness::{Action, Process, World, eventually, repository, rule};
 
 /// Waits for a series, which must exist even if its value is 0.
 #[track_caller]
@@ -38,7 +38,10 @@ fn assert_alerts_and_dashboard_name_only(page: &str) {
 fn metrics_follow_a_binding_and_the_alerts_and_dashboard_name_only_real_ones() {
     let w = World::new();
     let (controller, proxy) = (w.controller(), w.proxy(&w.east));
-    let binding = w.bind_widgets_via(&proxy.kubeconfig(), json!({"rollout": {}}));
+    let account = w.east.account(&w.ns, "expiring");
+    account.grant("", &[rule("*", &["*"], &["*"])]);
+    let binding =
+        w.bind_widgets_via(&proxy.kubeconfig().with_token(&account.token().value), json!({"rollout": {}}));
     let gauge = |name: &str, more: &str, value: u32| {
         let series = format!("bindery_{name}{{namespace=\"{}\",binding=\"main\"{more}}}", w.ns);
         wait_sample(&controller, &series, value);

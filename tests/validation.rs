@@ -21,7 +21,7 @@ fn a_minimal_spec_gets_the_documented_defaults() {
             "kubeconfigSecretRef": {"name": "east"},
             "resources": [{"name": w.widgets, "schema": "Follow"}],
             "mapping": {"namespace": "{namespace}", "clusterScopedName": "{name}"},
-            "conflictPolicy": "Fail",
+            "admission": "Warn", "events": true, "conflictPolicy": "Fail",
             "deletionPolicy": "Protect",
             "interval": "10m",
             "timeout": "30s",

@@ -11,6 +11,7 @@ pub use self::{
     claim::{ClaimReference, ClaimedResource, Direction, PermissionClaim},
     manifests::{LocalRef, ManifestSource, SourceKind, SourceRef, Values},
     mapping::Mapping,
+    resource::{Admission, BoundResource, Mirror, ObjectReference, SchemaPolicy},
     rollout::{LAST_STAGE, OnFailure, PREFLIGHT, Rollout, Stage},
 };
 use crate::{
@@ -22,6 +23,7 @@ mod checks;
 mod claim;
 mod manifests;
 mod mapping;
+mod resource;
 mod rollout;
 
 /// Which APIs to use from which providers, and what to deliver to them.
@@ -96,6 +98,15 @@ pub struct BindingSpec {
     #[serde(default)]
     pub mapping: Mapping,
 
+    /// What becomes of a write to a bound object that its provider would refuse: Warn, Deny or Off.
+    #[serde(default)]
+    pub admission: Admission,
+
+    /// Show the providers' Events on bound and mirrored objects.
+    #[serde(default = "yes")]
+    #[educe(Default = true)]
+    pub events: bool,
+
     /// Secrets and ConfigMaps that cross with the objects.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -168,6 +179,10 @@ pub struct BindingSpec {
 
 pub(crate) const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 
+fn yes() -> bool {
+    true
+}
+
 fn default_interval() -> Period {
     "10m".into()
 }
@@ -199,6 +214,16 @@ impl Binding {
 }
 
 impl BindingSpec {
+    /// The entries of `resources` whose objects go up.
+    pub fn bound(&self) -> impl Iterator<Item = &BoundResource> {
+        self.resources.iter().filter(|resource| resource.mirror.is_none())
+    }
+
+    /// Which objects of a resource come down, if it is mirrored.
+    pub fn mirror(&self, resource: &str) -> Option<&Mirror> {
+        self.resources.iter().find(|it| it.name == resource)?.mirror.as_ref()
+    }
+
     /// The providers that the spec names, in either form. A lone one is named after its Secret.
     pub fn named_providers(&self) -> Vec<Provider> {
         let lone = self.kubeconfig_secret_ref.iter().map(|secret| Provider {
@@ -237,35 +262,6 @@ pub struct Provider {
     #[serde(default, rename = "clusterID", skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), regex(pattern = r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$"))]
     pub cluster_id: Option<String>,
-}
-
-/// A CRD to bind.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct BoundResource {
-    /// The name of the CRD, as plural.group.
-    #[schemars(length(max = 253), extend("x-kubernetes-validations" = [{
-        "rule": "self.matches('^[a-z0-9-]+([.][a-z0-9-]+){2,}$')",
-        "message": "write the name of a CRD as <plural>.<group>, such as clusters.postgresql.cnpg.io",
-    }]))]
-    pub name: String,
-    /// The version to sync. Default: the storage version.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    /// How this cluster's CRD follows the provider's: Follow, Force or External.
-    #[serde(default)]
-    pub schema: SchemaPolicy,
-}
-
-/// How the consumer's CRD follows the provider's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum SchemaPolicy {
-    /// Take every change that loses nothing.
-    #[default]
-    Follow,
-    /// Take every change.
-    Force,
-    /// Someone else installs the CRD.
-    External,
 }
 
 /// What to do about an unmarked object that stands where a copy belongs.

@@ -20,6 +20,8 @@ pub const COPY: &str = "bindery.dev/copy";
 pub const DIGEST: &str = "bindery.dev/digest";
 /// Annotation on a claimed copy: what picked it, as `name`, `selector:<digest>` or `reference:<digest>`, with commas.
 pub const CLAIMED_BY: &str = "bindery.dev/claimed-by";
+/// Annotation on a mirrored child: its owner, as `<kind>/<name>`.
+pub const OWNED_BY: &str = "bindery.dev/owned-by";
 /// Label on a released copy: the [`OWNER`] label that it had.
 pub const RELEASED_BY: &str = "bindery.dev/released-by";
 /// Annotation on a released copy that `Orphan` kept, with the value `"true"`.
@@ -46,6 +48,12 @@ pub const FORCE: &str = "bindery.dev/force";
 pub const ADOPT: &str = "bindery.dev/adopt";
 /// Annotation that users set on a kubeconfig Secret: the ID of the cluster whose place the new one takes.
 pub const REPLACES: &str = "bindery.dev/replaces";
+/// Annotation on a kubeconfig Secret, with the value `"true"`: its token may request its successor.
+pub const RENEW: &str = "bindery.dev/renew";
+/// Label on a Secret that holds such a successor: a digest of the name of the kubeconfig Secret.
+pub const TOKEN_OF: &str = "bindery.dev/token-of";
+/// Label on the Secret of the webhook's certificate, with the value `"true"`.
+pub const WEBHOOK: &str = "bindery.dev/webhook";
 /// Annotation that users change on a Binding or FleetSync, to start a sweep.
 pub const REQUESTED_AT: &str = "bindery.dev/requested-at";
 /// Annotation that users set on a Binding, to let a stage start: `<stage>@<revision>`, or several with commas.

@@ -119,6 +119,8 @@ pub enum Reason {
     SourceNotReady,
     /// A new revision waits for a Binding in `dependsOn`.
     DependencyNotReady,
+    /// A path in `references` cannot be read, or leads to a resource that is not bound.
+    InvalidReference,
     /// A provider refuses the dry run of a new revision.
     PreflightFailed,
     /// A dry run could not be made. The roll-out goes on.
@@ -160,6 +162,7 @@ impl Reason {
                 | Self::PlacementChanged
                 | Self::ConsumerChanged
                 | Self::InvalidClaim
+                | Self::InvalidReference
                 | Self::InvalidSelector
                 | Self::InvalidExpression
                 | Self::ClaimRefused

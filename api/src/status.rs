@@ -132,6 +132,9 @@ pub struct ProviderStatus {
     /// Why it fails, and what to do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// When the token or certificate that is in use expires, if it says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credentials_expire: Option<Time>,
     /// The last revision that was fully applied there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
@@ -277,12 +280,14 @@ pub enum Flow {
     Export,
     /// Claimed objects that come from providers.
     Import,
+    /// Objects of providers that come down, read-only.
+    Mirror,
 }
 
 /// A type that may have copies.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct InventoryEntry {
-    /// Manifest, Bound, Export or Import.
+    /// Manifest, Bound, Export, Import or Mirror.
     pub flow: Flow,
     /// The API group.
     #[serde(default, skip_serializing_if = "String::is_empty")]

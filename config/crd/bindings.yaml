@@ -41,6 +41,14 @@ spec:
           spec:
             description: Which APIs to use from which providers, and what to deliver to them.
             properties:
+              admission:
+                default: Warn
+                description: 'What becomes of a write to a bound object that its provider would refuse: Warn, Deny or Off.'
+                enum:
+                - Warn
+                - Deny
+                - Off
+                type: string
               conflictPolicy:
                 default: Fail
                 description: 'What to do about an unmarked object that stands where a copy belongs: Fail or Adopt.'
@@ -75,6 +83,10 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              events:
+                default: true
+                description: Show the providers' Events on bound and mirrored objects.
+                type: boolean
               healthChecks:
                 description: What ready means, for resources that have no condition Ready.
                 items:
@@ -564,6 +576,63 @@ spec:
                 items:
                   description: A CRD to bind.
                   properties:
+                    mirror:
+                      description: Bring the provider's objects down, read-only, and send none up.
+                      nullable: true
+                      properties:
+                        children:
+                          description: Those whose owner references lead to a copy of this Binding.
+                          type: boolean
+                        selector:
+                          description: Those with these labels.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Requirements that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    maxLength: 317
+                                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                    type: string
+                                  operator:
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    items:
+                                      maxLength: 63
+                                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                maxLength: 63
+                                pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                                type: string
+                              description: Labels that must all be present, with these values.
+                              maxProperties: 64
+                              type: object
+                              x-kubernetes-validations:
+                              - message: write each label key as <name> or <domain>/<name>, in letters, digits, '-', '_' and '.'
+                                rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'set children: true, or a selector'
+                        rule: has(self.children) && self.children || has(self.selector)
                     name:
                       description: The name of the CRD, as plural.group.
                       maxLength: 253
@@ -571,6 +640,26 @@ spec:
                       x-kubernetes-validations:
                       - message: write the name of a CRD as <plural>.<group>, such as clusters.postgresql.cnpg.io
                         rule: self.matches('^[a-z0-9-]+([.][a-z0-9-]+){2,}$')
+                    references:
+                      description: Fields that name other bound objects.
+                      items:
+                        description: A field that names another object.
+                        properties:
+                          jsonPath:
+                            description: It yields a name, or an object with name and perhaps kind, group and namespace.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          to:
+                            description: The resource that it names, as plural.group.
+                            maxLength: 253
+                            type: string
+                        required:
+                        - jsonPath
+                        - to
+                        type: object
+                      maxItems: 32
+                      type: array
                     schema:
                       default: Follow
                       description: 'How this cluster''s CRD follows the provider''s: Follow, Force or External.'
@@ -586,6 +675,9 @@ spec:
                   required:
                   - name
                   type: object
+                  x-kubernetes-validations:
+                  - message: 'nothing of a mirrored resource goes up, so it has no references: remove one of the two'
+                    rule: '!has(self.mirror) || !has(self.references)'
                 maxItems: 256
                 type: array
                 x-kubernetes-list-map-keys:
@@ -928,12 +1020,13 @@ spec:
                   description: A type that may have copies.
                   properties:
                     flow:
-                      description: Manifest, Bound, Export or Import.
+                      description: Manifest, Bound, Export, Import or Mirror.
                       enum:
                       - Manifest
                       - Bound
                       - Export
                       - Import
+                      - Mirror
                       type: string
                     group:
                       description: The API group.
@@ -1057,6 +1150,11 @@ spec:
                       type: string
                     clusterID:
                       description: Its ID, pinned at first contact.
+                      nullable: true
+                      type: string
+                    credentialsExpire:
+                      description: When the token or certificate that is in use expires, if it says so.
+                      format: date-time
                       nullable: true
                       type: string
                     formerIDs:
@@ -1230,6 +1328,9 @@ spec:
                           items:
                             type: string
                           type: array
+                        hasWaited:
+                          description: A stage has passed without it, so no change of labels or selectors puts it into one that has passed.
+                          type: boolean
                         message:
                           description: What holds it up, or why it has failed. Only the first 20 have one.
                           nullable: true
@@ -1238,6 +1339,9 @@ spec:
                           description: The revision that a rollback has returned it to. While it has that, its CRDs and Jobs are left alone.
                           nullable: true
                           type: string
+                        rollingBack:
+                          description: That rollback has not ended. It gets no other revision before, so that nothing is pruned which is to be released.
+                          type: boolean
                         since:
                           description: Since when.
                           format: date-time
@@ -1277,6 +1381,10 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  spentApproval:
+                    description: A value of the annotation bindery.dev/approve that was for an earlier roll-out of this revision.
+                    nullable: true
+                    type: string
                   stage:
                     description: The stage that is under way, or that has failed.
                     nullable: true
@@ -1290,6 +1398,9 @@ spec:
                           description: Those on which it has failed.
                           format: int64
                           type: integer
+                        forced:
+                          description: A person has passed it.
+                          type: boolean
                         inProgress:
                           description: Those that are getting the revision.
                           format: int64

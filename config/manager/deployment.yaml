@@ -32,6 +32,7 @@ spec:
             - controller
             - --namespace=$(POD_NAMESPACE)
             - --listen=0.0.0.0:8080
+            - --webhook-listen=0.0.0.0:9443
             # Also with one replica: a rolling update runs two for a moment.
             - --leader-elect
           env:
@@ -42,6 +43,8 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            - name: webhook
+              containerPort: 9443
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

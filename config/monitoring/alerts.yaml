@@ -23,7 +23,7 @@ groups:
 
       - alert: BinderyBindingNotReady
         expr: >-
-          max by (namespace, binding) (bindery_binding_ready) == 0
+          max by (namespace, binding) (bindery_binding_usable) == 0
           unless on (namespace, binding) bindery_rollout_phase{phase=~"Progressing|Soaking|AwaitingApproval"}
         for: 15m
         labels: {severity: warning}
@@ -60,6 +60,17 @@ groups:
           description: >-
             Changes wait, and the status of its objects grows stale.
             Run `bindery check {{ $labels.binding }} -n {{ $labels.namespace }}`.
+
+      - alert: BinderyCredentialsExpiring
+        # A token that renews itself never has less than half of its life left.
+        expr: >-
+          bindery_credentials_expiry_timestamp_seconds - time()
+          < clamp_max((bindery_credentials_expiry_timestamp_seconds - bindery_credentials_issued_timestamp_seconds) / 3, 14 * 86400)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The credentials of Binding {{ $labels.namespace }}/{{ $labels.binding }} for {{ $labels.provider }} expire soon.
+          description: Replace them, as with `bindery export --secret-only`. If they should renew, the controller's log says why not.
 
       - alert: BinderyObjectsFailing
         expr: max by (namespace, binding) (bindery_objects{state="failing"}) > 0

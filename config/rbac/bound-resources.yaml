@@ -9,7 +9,8 @@ metadata:
 rules:
   - apiGroups: ["*"]
     resources: ["*"]
-    verbs: [get, list, watch, patch]
+    # It creates and deletes only mirrors.
+    verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -34,10 +34,23 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get, list, watch, create, patch, delete]
-  # Warnings on Bindings and bound objects.
+  # Warnings on Bindings and bound objects, and the providers' Events.
   - apiGroups: [""]
     resources: [events]
-    verbs: [create]
+    verbs: [get, create, patch]
+  # The admission webhook: its configuration, the role that owns that, and its Service.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [bindery]
+    verbs: [get, create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [bindery]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [bindery-webhook]
+    verbs: [get]
   # A Binding's serviceAccountName, and --default-service-account.
   - apiGroups: [""]
     resources: [serviceaccounts]

@@ -97,7 +97,7 @@ async fn deliver(stage: &Stage, name: &str, count: usize, access: &Access, sourc
     let (bindings, began) = (stage.consumer.objects(BINDINGS, NAMESPACE), Instant::now());
     stage.consumer.objects(CONFIG_MAPS, NAMESPACE).apply(name, source.clone()).await?;
     bindings.apply(name, binding).await?;
-    eventually("the bundle", SAMPLING, Duration::from_mins(8), || async move {
+    eventually("the bundle", SAMPLING, Duration::from_mins(4), || async move {
         let status = bindings.get(name).await?["status"].take();
         let is_ready = status["conditions"][0]["status"] == "True";
         ensure!(

@@ -1,6 +1,7 @@
 //! Measures the controller on real API servers, beside a raw client that makes only the writes that the work
 //! needs. Each scenario has servers of its own. [`METHOD`] says how the figures come about.
 
+mod admission;
 mod baseline;
 mod bulk;
 mod bundle;
@@ -57,7 +58,7 @@ struct Options {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(10..=100_000))]
     edits: Option<u32>,
     /// What to measure.
-    #[arg(value_enum, default_values = ["bulk", "latency", "fleet", "distance", "bundle"])]
+    #[arg(value_enum, default_values = ["bulk", "latency", "fleet", "distance", "bundle", "admission"])]
     scenarios: Vec<Scenario>,
 }
 
@@ -73,6 +74,8 @@ enum Scenario {
     Distance,
     /// A bundle of 5 MB to one provider, beside kubectl; and to 20.
     Bundle,
+    /// What the webhook adds to one edit.
+    Admission,
     /// Peak memory with ten times the objects. It takes longer than all the others together.
     Memory,
 }
@@ -128,6 +131,7 @@ async fn run(bench: &Bench, scenarios: &[Scenario], dir: &Path) -> Result<()> {
             Scenario::Fleet => Box::pin(fleet::run(bench, &dir)).await,
             Scenario::Distance => Box::pin(distance::run(bench, &dir)).await,
             Scenario::Bundle => Box::pin(bundle::run(bench, &dir)).await,
+            Scenario::Admission => Box::pin(admission::run(bench, &dir)).await,
             Scenario::Memory => Box::pin(bulk::memory(bench, &dir)).await,
         };
         result.with_context(|| format!("{scenario:?} failed"))?;

@@ -97,7 +97,7 @@ impl<'a> Probe<'a> {
 }
 
 /// By nearest rank.
-fn percentile(samples: &mut [Duration], percent: usize) -> f64 {
+pub fn percentile(samples: &mut [Duration], percent: usize) -> f64 {
     samples.sort_unstable();
     let rank = (samples.len() * percent).div_ceil(100);
     samples.get(rank.saturating_sub(1)).map_or(f64::NAN, |sample| sample.as_secs_f64() * 1000.0)

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# A consumer with one real node, and a provider without any. There is no kube-proxy and no DNS.
+# A consumer with one real node, and a provider without any. There is no kube-proxy and no DNS, so the
+# API server calls a Service by its endpoints.
 
 readonly HOST=10.244.0.1
 
@@ -65,7 +66,7 @@ END
 start_control_planes() {
   local name
   CLUSTERS_FAST=1 CLUSTERS_PORT=443 CLUSTERS_ADDRESS=$HOST \
-    CLUSTERS_APISERVER_FLAGS="--bind-address=0.0.0.0 --advertise-address=$HOST --kubelet-preferred-address-types=InternalIP" \
+    CLUSTERS_APISERVER_FLAGS="--bind-address=0.0.0.0 --advertise-address=$HOST --kubelet-preferred-address-types=InternalIP --enable-aggregator-routing" \
     hack/clusters up "$HOME/clusters" consumer provider
   for name in consumer provider; do cp "$HOME/clusters/$name.kubeconfig" "$HOME/$name.yaml"; done
   mkdir -p "$HOME/.kube"

@@ -153,6 +153,40 @@ assert_fit_for_a_real_node() {
   awk '{ exit $4 != $5 }' <<<"$limits" || fail "the soft limit was not raised: $limits"
 }
 
+# Succeeds if the consumer passes on the provider's refusal of a huge Database.
+is_warned() {
+  databases 0 0 huge >"$HOME/huge.json"
+  prints 'too large for this provider' kubectl -n team-b apply --dry-run=server -f "$HOME/huge.json"
+}
+
+ca_bundle() {
+  kubectl get validatingwebhookconfiguration bindery -o jsonpath='{.webhooks[0].clientConfig.caBundle}'
+}
+
+# No call may be lost while the replicas move to a new certificate.
+assert_admission_across_a_rotation() {
+  local before end
+  kubectl --context provider apply -f - <<END
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: sizes}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [example.com], apiVersions: [v1], resources: [databases], operations: [CREATE]}]}
+  validations: [{expression: "object.spec.size != 'huge'", message: too large for this provider}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: sizes}
+spec: {policyName: sizes, validationActions: [Deny]}
+END
+  eventually is_warned
+  before=$(ca_bundle)
+  kubectl -n bindery-system delete secret bindery-webhook
+  end=$((SECONDS + 15))
+  while ((SECONDS < end)); do is_warned >"$HOME/attempt" || fail "a call was lost: $(<"$HOME/attempt")"; done
+  [[ $(ca_bundle) != "$before" ]] || fail "the certificate was not replaced"
+}
+
 helm_install() {
   local helm=(helm -n bindery-system) options=(--set "image.repository=$IMAGE" --wait --timeout 2m) uids load first
   kubectl apply -f config/manager/namespace.yaml
@@ -177,6 +211,7 @@ helm_install() {
   bindery -n team-b reconcile db
   [[ $(copy_uids) == "$uids" ]] || fail "the upgrade has replaced copies"
   assert_fit_for_a_real_node
+  assert_admission_across_a_rotation
 
   first=$(leader)
   {
@@ -190,11 +225,13 @@ helm_install() {
   wait "$load"
   eventually in_sync 120
   [[ $(leader) != "$first" ]] || fail "the leader has not changed"
+  eventually is_warned
   kubectl -n team-b wait --for=condition=Ready bind/db --timeout=2m
 
   uids=$(copy_uids)
   "${helm[@]}" uninstall bindery --wait --timeout 3m
   assert_no_finalizers
+  kubectl wait --for=delete validatingwebhookconfiguration/bindery --timeout=1m
   kubectl delete namespace team-b --timeout=2m
   [[ $(copy_uids) == "$uids" ]] || fail "uninstalling has changed the copies"
 }

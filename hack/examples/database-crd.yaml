@@ -23,7 +23,7 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: A pretend database. Its operator writes a status and the Secret <name>-connection.
+          description: A pretend database. Its operator writes a status, the Secret <name>-connection and a Backup.
           type: object
           required: [spec]
           properties:
@@ -52,3 +52,28 @@ spec:
                       message: {type: string}
                       lastTransitionTime: {type: string, format: date-time}
                       observedGeneration: {type: integer, format: int64}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: backups.example.com
+spec:
+  group: example.com
+  scope: Namespaced
+  names:
+    kind: Backup
+    plural: backups
+    singular: backup
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: A child of a Database, which only its operator writes.
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                database: {type: string}

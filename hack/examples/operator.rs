@@ -4,7 +4,7 @@
 
 use anyhow::Context;
 use bindery::{Cluster, Clusters, Next, Operator};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Event, ObjectReference, Secret};
 use kube::{
     Api, CustomResource, Resource, ResourceExt,
     api::{Patch, PatchParams},
@@ -16,6 +16,12 @@ use serde_json::json;
 #[kube(group = "example.com", version = "v1", kind = "Database", namespaced, schema = "disabled")]
 struct DatabaseSpec {
     size: String,
+}
+
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize)]
+#[kube(group = "example.com", version = "v1", kind = "Backup", namespaced, schema = "disabled")]
+struct BackupSpec {
+    database: String,
 }
 
 #[tokio::main]
@@ -47,6 +53,15 @@ async fn reconcile(cluster: Cluster, database: Database) -> Result<Next, kube::E
     let secrets = Api::<Secret>::namespaced(client.clone(), &namespace);
     secrets.patch(&secret_name, &params, &Patch::Apply(secret)).await?;
 
+    let mut backup = Backup::new(&format!("{name}-initial"), BackupSpec { database: name.clone() });
+    backup.metadata.owner_references = database.controller_owner_ref(&()).map(|owner| vec![owner]);
+    let backups = Api::<Backup>::namespaced(client.clone(), &namespace);
+    let backup = backups.patch(&backup.name_any(), &params, &Patch::Apply(&backup)).await?;
+    let events = Api::<Event>::namespaced(client.clone(), &namespace);
+    record(&events, &params, database.object_ref(&()), "Provisioned", &format!("listening on {endpoint}"))
+        .await?;
+    record(&events, &params, backup.object_ref(&()), "BackedUp", "the first backup is complete").await?;
+
     // The same object always gets the same status, so this write does not lead to another for ever.
     let status = json!({
         "apiVersion": "example.com/v1",
@@ -68,4 +83,30 @@ async fn reconcile(cluster: Cluster, database: Database) -> Result<Next, kube::E
     let databases = Api::<Database>::namespaced(client, &namespace);
     databases.patch_status(&name, &params, &Patch::Apply(status)).await?;
     Ok(Next::OnChange)
+}
+
+/// Its name is made from its object and its reason, so that the next reconcile does not repeat it.
+async fn record(
+    events: &Api<Event>,
+    params: &PatchParams,
+    about: ObjectReference,
+    reason: &str,
+    message: &str,
+) -> Result<Event, kube::Error> {
+    let event = json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        "involvedObject": ObjectReference { resource_version: None, ..about.clone() },
+        "type": "Normal",
+        "reason": reason,
+        "message": message,
+        "source": { "component": "database-operator" },
+    });
+    events
+        .patch(
+            &format!("{}.{}", about.uid.unwrap_or_default(), reason.to_lowercase()),
+            params,
+            &Patch::Apply(event),
+        )
+        .await
 }

@@ -176,10 +176,14 @@ impl Inspector {
         }
         let unbinding = self.unbinds(scenario);
         let (resolved, _) = context.resolve(&binding, &stored.inventory, unbinding).await?;
-        let patience = if scenario == Scenario::Pending { Patience::None } else { Patience::Applied };
+        let memory = match scenario {
+            Scenario::Sweep => Memory::preview(self.local.clone()),
+            Scenario::Pending => Memory::new(Patience::None),
+            Scenario::Unbind | Scenario::Strays => Memory::new(Patience::Applied),
+        };
         let lasting = Lasting::new(
             Group::new(Record { orphaned_on: BTreeSet::new(), ..status::record(&stored) }, None),
-            Memory::new(patience, self.local.clone()),
+            memory,
             None,
         );
         let (spec, bound) = context.spec(&binding, &resolved, &lasting, context.writer.clone());

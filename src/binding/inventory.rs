@@ -26,7 +26,8 @@ pub fn needed(group: &Group, spec: &BindingSpec) -> Option<Vec<InventoryEntry>> 
         let mut own = types.iter().filter(|(_, synced)| is_own(&synced.id)).peekable();
         // A resource in the spec is not synced while its CRD is missing, and may still have copies.
         if own.peek().is_none() {
-            return entry.flow == Flow::Bound && spec.resources.iter().any(|bound| bound.name == resource);
+            let flow = if spec.mirror(&resource).is_some() { Flow::Mirror } else { Flow::Bound };
+            return entry.flow == flow && spec.resources.iter().any(|bound| bound.name == resource);
         }
         let (mut needed, mut unused) = (false, entry.namespaces.clone());
         for (link, synced) in own {

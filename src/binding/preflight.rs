@@ -52,7 +52,7 @@ impl Trial {
     }
 
     async fn on_all(&self) -> Preflight {
-        let (memory, mut providers) = (Memory::new(Patience::Applied, None), self.group.providers());
+        let (memory, mut providers) = (Memory::new(Patience::Applied), self.group.providers());
         providers.retain(|provider| provider.role == Role::Active);
         let found = join_all(providers.iter().map(async |provider| {
             let problems = match provider.failure() {
@@ -96,7 +96,15 @@ impl Trial {
             .clone()
             .map(|it| Problem { invalid: it.reason == Reason::InvalidManifest, ..it });
         let of_objects = report.counts.problems.into_iter().map(|(key, why)| why.about(key));
-        let of_types = report.type_problems.into_iter().map(|it| it.problem);
+        // A dependency may yet bring a kind that is not served.
+        let is_typo =
+            |it: &Problem| it.reason == Reason::ResourceNotFound && self.binding.spec.depends_on.is_empty();
+        let of_types = report
+            .type_problems
+            .into_iter()
+            .map(|it| Problem { invalid: is_typo(&it.problem), ..it.problem });
+        // With a check that cannot be made, any revision would fail.
+        let obstacle = obstacle.or(links.config().health.problem().map(|it| Problem { invalid: true, ..it }));
         obstacle
             .into_iter()
             .chain(report.provider.failure().cloned())

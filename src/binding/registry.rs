@@ -58,7 +58,7 @@ pub fn place_of(binding: &Binding) -> Place {
 pub fn resources_of(binding: &Binding) -> BTreeSet<String> {
     let recorded = binding.inventory().iter();
     let selected = recorded.filter(|entry| entry.selected).map(bindery_api::status::InventoryEntry::resource);
-    binding.spec.resources.iter().map(|resource| resource.name.clone()).chain(selected).collect()
+    binding.spec.bound().map(|resource| resource.name.clone()).chain(selected).collect()
 }
 
 /// The kubeconfig Secrets that a Binding names, or that its providers came from.
@@ -203,7 +203,9 @@ impl Registry {
     /// Whether a Binding other than `except`, and not on its way out, binds a resource.
     pub fn is_bound_elsewhere(&self, resource: &str, except: &Place) -> bool {
         self.store.read().bindings.iter().any(|(place, binding)| {
-            place != except && !binding.is_deleting() && resources_of(binding).contains(resource)
+            place != except
+                && !binding.is_deleting()
+                && (resources_of(binding).contains(resource) || binding.spec.mirror(resource).is_some())
         })
     }
 

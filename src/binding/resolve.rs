@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use bindery_api::{
     Binding,
     binding::{KubeconfigSecretRef, Provider},
-    markers::{Owner, REVISION_OF},
+    markers::Owner,
     status::{Flow, InventoryEntry},
 };
 use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -40,10 +40,8 @@ impl Context {
         let selector = source::selector("providerSelector", labels)?.to_string();
         let query = ListQuery::of::<Secret>(&place_of(binding).namespace).labelled(selector);
         // A provider could otherwise add providers, through a Secret that a claim imports.
-        let selected = self
-            .home
-            .find(&query, |secret| !secret.came_from_provider() && secret.label(REVISION_OF).is_none())
-            .await;
+        let selected =
+            self.home.find(&query, |secret| !secret.came_from_provider() && !secret.is_internal()).await;
         let selected = selected.map_err(|error| match error.code() {
             Some(400) => problem!(InvalidSelector, "providerSelector: {error}"),
             _ => error.into(),
@@ -111,7 +109,10 @@ impl Context {
         let (spec, owner) = (&resolved.spec, self.owner(binding));
         let home = self.home.with_timeout(spec.timeout.get());
         let allowances = self.allowances.for_namespace(&owner.namespace, &self.namespace);
-        let connector = Connector::new(home.clone(), &owner.namespace, allowances);
+        let connector = Connector {
+            renews: !writer.is_dry_run(),
+            ..Connector::new(home.clone(), &owner.namespace, allowances)
+        };
         let bound = BoundSource::new(Scope {
             resolved: resolved.clone(),
             neighbours: self.registry.clone(),

@@ -85,6 +85,7 @@ impl SecretLabels {
             (None, Delivery::Incomplete | Delivery::Applied(_)) => Seen::Objects {
                 revision: report.provider.given.clone(),
                 faults: report.counts.faults.iter().map(fault).collect(),
+                is_pruning: report.counts.pending > 0,
             },
         };
         Provider { seen, ..self.provider(&report.provider) }

@@ -173,7 +173,7 @@ impl Router {
                 }
                 Plan::Do(_) => {
                     self.group.note_unreached(object.label(markers::PLACED_ON).unwrap_or_default()).await;
-                    let written = let_go(&config, kind, &object).await?;
+                    let written = let_go(&config, config.consumer(&object.namespace), kind, &object).await?;
                     if matches!(written, Written::Done(_)) {
                         return Ok(None);
                     }

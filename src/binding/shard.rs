@@ -48,7 +48,7 @@ struct Shard {
 }
 
 /// A change to the set of Bindings that a selector matches.
-enum Update {
+pub(super) enum Update {
     Set(Place, Option<Arc<Binding>>),
     /// A list has ended. It had these, and the rest are gone.
     Listed(BTreeSet<Place>),
@@ -133,7 +133,7 @@ impl Shard {
 }
 
 /// It never ends. A Binding that cannot be read is left out, and does not stop the others.
-fn updates(home: &Session, selector: &str) -> BoxStream<'static, Update> {
+pub(super) fn updates(home: &Session, selector: &str) -> BoxStream<'static, Update> {
     let (config, mut listed) = (watcher::Config::default().labels(selector), BTreeSet::new());
     let mut update = move |event| match event {
         Event::Init => {

@@ -7,12 +7,13 @@ use std::{
 };
 
 use bindery_api::{
-    BindingSpec, BindingStatus, Reason,
+    BindingSpec, BindingStatus, ConditionType, Reason,
     status::{
         Allowed, Flow, FormerJobs, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState as Phase,
         ProviderStatus, ResourceStatus, RevisionHealth, RolloutResult, Summary,
     },
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{
     decide::Key,
@@ -176,6 +177,9 @@ fn provider(Report { provider: state, delivery, .. }: &Report, before: &[Provide
     };
     provider.health = health.filter(|_| provider.revision.is_some());
     provider.attempted_revision = state.given.clone().filter(|_| state.given != provider.revision);
+    if state.is_connected() || state.credentials.is_some() {
+        provider.credentials_expire = state.credentials.map(|validity| Time(validity.until));
+    }
     if let Some(connection) = &state.connection {
         provider.state = Some(if connection.is_ok() { Phase::Connected } else { Phase::Failing });
         provider.reason = state.failure().map(|problem| problem.reason.to_string());
@@ -249,4 +253,17 @@ pub fn describe(status: &mut BindingStatus, reports: &Reports) {
     status.objects = Some(objects);
     status.problems = problems(reports);
     status.unhealthy = of_objects(reports, |counts| &counts.unhealthy).collect();
+}
+
+/// Whether the APIs that a Binding binds can be used, whatever has become of single objects. Those are their authors'
+/// to mend, who need the Binding for that.
+pub fn is_usable(spec: &BindingSpec, status: &BindingStatus) -> bool {
+    let holds = |part| status.condition(part).is_some_and(|condition| condition.status == "True");
+    let of_object = |problem: &ObjectProblem| !problem.name.is_empty();
+    spec.manifests.is_empty()
+        && !spec.suspend
+        && holds(ConditionType::Connected)
+        && holds(ConditionType::SchemaSynced)
+        && status.problems.iter().all(of_object)
+        && (holds(ConditionType::Synced) || !status.problems.is_empty())
 }

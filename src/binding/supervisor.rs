@@ -18,9 +18,9 @@ use bindery_api::{
     markers::{REQUESTED_AT, UNBIND_FINALIZER},
     status::{Clash, Flow},
 };
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, join_all};
 use kube::ResourceExt;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -39,7 +39,7 @@ use super::{
 use crate::{
     backoff::Backoff,
     cluster::{Gate, Subscription, Triggers},
-    link::{Event, Group, Links, Pace, Recorder},
+    link::{Config, Event, Group, Links, Pace, Recorder},
     object::{Place, Problem, Result},
     source,
     source::{
@@ -102,6 +102,8 @@ struct Setup {
     /// Whether the providers of the stored status have their links.
     arranged: bool,
     heartbeat: Option<AbortOnDropHandle<()>>,
+    /// It runs while the Binding is suspended, when no pass would renew a token.
+    keep_alive: Option<AbortOnDropHandle<()>>,
 }
 
 impl Supervisor {
@@ -116,7 +118,7 @@ impl Supervisor {
             resuming: Some(status.observed_generation) == binding.metadata.generation,
             requested: status.last_handled_reconcile_at.clone(),
             binding,
-            lasting: Lasting::new(group, Memory::new(Patience::Full, None), Some(shared.triggers.clone())),
+            lasting: Lasting::new(group, Memory::new(Patience::Full), Some(shared.triggers.clone())),
             setup: None,
             spec_is_stale: true,
             providers_are_stale: true,
@@ -295,8 +297,17 @@ impl Supervisor {
         let (spec, bound) = context.spec(&self.binding, &resolved, &self.lasting, context.writer.clone());
         let Some(setup) = &mut self.setup else {
             let (links, (router, heartbeat, providers, arranged)) = (Links::new(spec), Default::default());
-            self.setup =
-                Some(Setup { links, bound, router, resolved, covered, providers, arranged, heartbeat });
+            self.setup = Some(Setup {
+                links,
+                bound,
+                router,
+                resolved,
+                covered,
+                providers,
+                arranged,
+                heartbeat,
+                keep_alive: None,
+            });
             return;
         };
         let extent = resolved.difference(&setup.resolved);
@@ -313,8 +324,10 @@ impl Supervisor {
         let Some(setup) = self.setup.as_mut().filter(|setup| setup.links.is_paused()) else { return };
         let (ResolvedSpec { spec, unbinding, .. }, config) = (&setup.resolved, setup.links.config());
         if spec.suspend && !unbinding {
+            setup.keep_alive.get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(keep_alive(config))));
             return;
         }
+        setup.keep_alive = None;
         if binds(&self.binding) || !config.group.inventory_of(Flow::Bound).is_empty() {
             let router = Router::new(&config, &setup.bound);
             setup.router = Some((router.clone(), AbortOnDropHandle::new(tokio::spawn(router.run()))));
@@ -335,5 +348,12 @@ impl Supervisor {
         let mut all = clashes::involving(&self.shared.context, &self.binding, &setup.covered, &ids);
         all.extend(lost.iter().cloned());
         all.into_iter().collect()
+    }
+}
+
+async fn keep_alive(config: Arc<Config>) {
+    loop {
+        join_all(config.group.providers().iter().map(|provider| config.dialer.keep_alive(provider))).await;
+        sleep(Duration::from_mins(2)).await;
     }
 }

@@ -13,9 +13,8 @@ use crate::{
     decide::{
         releasing,
         removal::{Case, Cause, Deletion, Evidence, Removal, decide},
-        unmarking,
     },
-    link::{Config, Effect, Request, Write, Written},
+    link::{Config, Effect, Request, Write, Written, let_go},
     object::{Crd, Kind, Meta, Object, Place, Result, problem},
 };
 
@@ -29,8 +28,11 @@ impl Context {
             None => object.annotation(markers::PROBLEM).is_some(),
         };
         for object in self.find(entry, ListQuery::new(&kind, ""), ours).await? {
-            let patch = unmarking(&object, |name| name == markers::SYNC_FINALIZER);
-            self.write(&kind, &object.place(), Request::Patch("", &patch), None).await?;
+            if let Written::Outdated = let_go(config, &self.home, &kind, &object).await?
+                && self.home.get_meta(&kind, &object.place()).await?.is_some()
+            {
+                return Err(problem!(Progressing, "{} {} has just changed", kind.name, object.place()));
+            }
         }
         Ok(())
     }
@@ -42,7 +44,7 @@ impl Context {
             self.write(&Kind::of::<Crd>(), &crd, Request::Delete(&deletion), Some(Effect::Delete)).await?;
             tracing::info!("deleted the CRD {crd}, which has no objects and no Binding");
         }
-        if entry.flow != Flow::Import {
+        if !matches!(entry.flow, Flow::Import | Flow::Mirror) {
             return Ok(());
         }
         let (kind, orphaned) = (Kind::from(entry), config.deletion_policy == DeletionPolicy::Orphan);

@@ -1,24 +1,23 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use bindery_api::{Binding, BindingSpec, markers::fit_name};
-use serde_json::{Value, json};
+use bindery_api::{Binding, BindingSpec};
 
 use super::{
     binding_flags::BindingFlags,
-    manifest::{self, RBAC},
+    manifest::{self},
     output,
     portable::Portable,
     readiness::{GiveUp, Readiness, sweep_request},
-    rights::Rule,
     target::{Target, not_installed, object_name},
 };
 use crate::{
     cluster::{Session, cluster_id},
-    object::{Kind, Place},
+    object::Kind,
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("resource", |arg| arg.required_unless_present("mirror")))]
 pub struct Args {
     #[command(flatten)]
     flags: BindingFlags,
@@ -37,7 +36,7 @@ pub struct Args {
     /// The ServiceAccount that the Binding acts as in this cluster
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     service_account: Option<String>,
-    /// Print the objects, and a ClusterRole that lets namespace editors use the bound kinds; apply nothing
+    /// Print the objects, and apply nothing
     #[arg(long)]
     export: bool,
     #[command(flatten)]
@@ -45,7 +44,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, target: &Target) -> Result<()> {
-    let flags = &args.flags;
+    let (flags, spec) = (&args.flags, args.spec()?);
     let path = args.provider_kubeconfig.as_deref().or(target.kubeconfig.as_deref());
     let kubeconfig = Portable::read(path, args.provider_context.as_deref())?;
     let (text, config) = kubeconfig.render(flags.allow_insecure_tls)?;
@@ -54,7 +53,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     let kinds = flags.kinds(&provider).await?;
     kubeconfig.warn_if_local("put another address in the provider's kubeconfig");
 
-    let bundle = |namespace: &str| flags.bundle(namespace, &args.spec(), &text, args.cluster_id.as_deref());
+    let bundle = |namespace: &str| flags.bundle(namespace, &spec, &text, args.cluster_id.as_deref());
     if args.export {
         let namespace = match &target.namespace {
             Some(namespace) => namespace.clone(),
@@ -63,7 +62,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
             }
         };
         let mut objects = bundle(&namespace);
-        objects.push(editor_role(&Place::new(namespace, &flags.name), &kinds));
+        objects.extend(flags.roles(&spec, &kinds));
         return output::print_documents(&objects);
     }
 
@@ -79,6 +78,14 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     for object in &objects {
         manifest::apply(&cluster.session, object).await?;
     }
+    for role in flags.roles(&spec, &kinds) {
+        if let Err(error) = manifest::apply(&cluster.session, &role).await {
+            output::warn(format!(
+                "namespace admins may not be able to use the kinds: {error}; --export prints the roles"
+            ));
+            break;
+        }
+    }
     if existed {
         // The status may be about the credentials that were just replaced.
         cluster.patch_binding(&flags.name, &sweep_request()).await?;
@@ -87,13 +94,13 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
 }
 
 impl Args {
-    fn spec(&self) -> BindingSpec {
-        let mut spec = self.flags.spec();
+    fn spec(&self) -> Result<BindingSpec> {
+        let mut spec = self.flags.spec()?;
         spec.service_account_name.clone_from(&self.service_account);
         if let Some(template) = &self.provider_namespace {
             spec.mapping.namespace.clone_from(template);
         }
-        spec
+        Ok(spec)
     }
 }
 
@@ -107,19 +114,4 @@ async fn identify(provider: &Session, declared: Option<&str>) -> Result<String> 
         (Err(error), None) if error.is_forbidden() => bail!("on the provider: {error}, or pass --cluster-id"),
         (Err(error), _) => Err(error).context("on the provider"),
     }
-}
-
-/// Kubernetes adds its rules to the built-in roles `edit` and `admin`.
-fn editor_role(binding: &Place, kinds: &[Kind]) -> Value {
-    const VERBS: &[&str] =
-        &["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
-    let rules: Vec<_> =
-        kinds.iter().map(|kind| Rule::new(VERBS, &kind.group, &kind.plural).policy()).collect();
-    let labels = json!({
-        "rbac.authorization.k8s.io/aggregate-to-admin": "true",
-        "rbac.authorization.k8s.io/aggregate-to-edit": "true",
-    });
-    let name = fit_name(&format!("bindery:{}:{}:edit", binding.namespace, binding.name), 253);
-    let body = json!({ "metadata": { "labels": labels }, "rules": rules });
-    manifest::new(&format!("{RBAC}/v1"), "ClusterRole", &Place::global(name), body)
 }

@@ -1,23 +1,32 @@
 //! The flags that `export` and `bind` share, and the Secret and Binding that they describe.
 
-use anyhow::{Result, bail};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bindery_api::{
-    BindingSpec,
-    binding::{BoundResource, DeletionPolicy, Direction, Heartbeat, KubeconfigSecretRef, SchemaPolicy},
-    markers::CLUSTER_ID,
+    BindingSpec, GROUP,
+    binding::{
+        BoundResource, DeletionPolicy, Direction, Heartbeat, KubeconfigSecretRef, Mirror, ObjectReference,
+        SchemaPolicy,
+    },
+    markers::{CLUSTER_ID, fit_name},
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
 use self::claim::Claim;
 use super::{
     manifest,
+    manifest::RBAC,
+    rights::Rule,
     target::{namespace_name, object_name},
 };
 use crate::{
     cluster::{ListQuery, Session, discovery},
     object::{Crd, Kind, Object, Place},
+    source,
 };
 
 mod claim;
@@ -28,9 +37,24 @@ pub struct BindingFlags {
     #[arg(value_parser = object_name)]
     pub name: String,
     /// A CRD of the provider, as plural.group; repeatable
-    #[arg(short, long, required = true, value_name = "RESOURCE", value_delimiter = ',')]
+    #[arg(short, long, value_name = "RESOURCE", value_delimiter = ',')]
     resource: Vec<String>,
-    /// Bring down secrets/NAME, secrets/LABEL=VALUE or 'secrets/{JSONPATH}SUFFIX', or configmaps; repeatable
+    /// A CRD whose objects come down: the children of bound objects, or with RESOURCE:LABEL=VALUE those labelled; repeatable
+    #[arg(long, value_name = "RESOURCE[:SELECTOR]", value_parser = mirror)]
+    mirror: Vec<(String, Mirror)>,
+    /// A field that names another bound object, as 'RESOURCE:{JSONPATH}=RESOURCE'; repeatable
+    #[arg(long, value_name = "REFERENCE", value_parser = reference)]
+    reference: Vec<(String, ObjectReference)>,
+    /// Cover the consumer's namespaces with these labels, as LABEL=VALUE [default: the Binding's own]
+    #[arg(long, value_name = "SELECTOR", value_parser = selector)]
+    pub namespace_selector: Option<LabelSelector>,
+    /// Bring none of the provider's Events down
+    #[arg(long)]
+    no_events: bool,
+    /// Leave out the ClusterRoles that give the kinds to the built-in roles view, edit and admin
+    #[arg(long)]
+    no_roles: bool,
+    /// Bring down secrets/NAME, secrets/LABEL=VALUE or 'secrets/{JSONPATH}SUFFIX', or configmaps. RESOURCE: in front limits a path; repeatable
     #[arg(long, value_name = "CLAIM", value_parser = Claim::parse)]
     from_provider: Vec<Claim>,
     /// Send up Secrets or ConfigMaps, written as for --from-provider; repeatable
@@ -63,6 +87,28 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.to_owned(), value.to_owned()))
 }
 
+fn selector(text: &str) -> Result<LabelSelector, &'static str> {
+    let labels =
+        text.split(',').filter(|_| !text.is_empty()).map(label).collect::<Result<BTreeMap<_, _>, _>>()?;
+    Ok(LabelSelector { match_labels: (!labels.is_empty()).then_some(labels), match_expressions: None })
+}
+
+fn mirror(text: &str) -> Result<(String, Mirror), &'static str> {
+    Ok(match text.split_once(':') {
+        Some((resource, labels)) => {
+            (resource.to_owned(), Mirror { children: false, selector: Some(selector(labels)?) })
+        }
+        None => (text.to_owned(), Mirror { children: true, selector: None }),
+    })
+}
+
+fn reference(text: &str) -> Result<(String, ObjectReference), &'static str> {
+    let parts = text.split_once(":{").and_then(|(from, rest)| Some((from, rest.rsplit_once("}=")?)));
+    let (from, (path, to)) = parts
+        .ok_or("write it as in 'certificates.cert-manager.io:{.spec.issuerRef}=issuers.cert-manager.io'")?;
+    Ok((from.to_owned(), ObjectReference { json_path: path.to_owned(), to: to.to_owned() }))
+}
+
 impl BindingFlags {
     fn resources(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.resource.iter().map(String::as_str).collect();
@@ -71,7 +117,8 @@ impl BindingFlags {
         names
     }
 
-    pub fn spec(&self) -> BindingSpec {
+    /// Fails on flags that the controller would refuse.
+    pub fn spec(&self) -> Result<BindingSpec> {
         let resources = self.resources();
         let schema = if self.external_schema { SchemaPolicy::External } else { SchemaPolicy::Follow };
         let down = self.from_provider.iter().map(|claim| claim.spec(Direction::FromProvider, &resources));
@@ -79,12 +126,61 @@ impl BindingFlags {
         let mut spec = BindingSpec::default();
         spec.kubeconfig_secret_ref =
             Some(KubeconfigSecretRef { name: self.name.clone(), key: None, context: None });
-        let bound = |name: &&str| BoundResource { name: (*name).to_owned(), version: None, schema };
-        spec.resources = resources.iter().map(bound).collect();
+        let entry = |name: &str| BoundResource { name: name.to_owned(), schema, ..BoundResource::default() };
+        spec.resources = resources.iter().map(|name| entry(name)).collect();
+        for (from, reference) in &self.reference {
+            let resource = spec.resources.iter_mut().find(|it| it.name == *from);
+            resource
+                .with_context(|| format!("--reference names {from}; add --resource {from}"))?
+                .references
+                .push(reference.clone());
+        }
+        for (name, mirror) in &self.mirror {
+            ensure!(
+                spec.resources.iter().all(|it| it.name != *name),
+                "{name} is named twice; give it one --resource or one --mirror"
+            );
+            spec.resources.push(BoundResource { mirror: Some(mirror.clone()), ..entry(name) });
+        }
         spec.permission_claims = down.chain(up).collect();
+        (spec.events, spec.namespace_selector) = (!self.no_events, self.namespace_selector.clone());
         spec.deletion_policy = self.deletion_policy.unwrap_or_default();
         spec.heartbeat = self.heartbeat.clone().map(|namespace| Heartbeat { namespace });
-        spec
+        source::validate(&spec).map_err(|problem| anyhow!(problem.message))?;
+        Ok(spec)
+    }
+
+    /// The ClusterRoles for the people who use the kinds. Kubernetes adds their rules to the built-in roles. None may
+    /// write a Binding, which would reach every kubeconfig of its namespace.
+    pub fn roles(&self, spec: &BindingSpec, kinds: &[Kind]) -> Vec<Value> {
+        const READ: &[&str] = &["get", "list", "watch"];
+        const WRITE: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
+        let role = |resource: &str, lowest: usize, rules: &[Rule]| {
+            let holders = &["view", "edit", "admin"][lowest..];
+            let labels: BTreeMap<_, _> =
+                holders.iter().map(|it| (format!("{RBAC}/aggregate-to-{it}"), "true")).collect();
+            let body = json!({ "metadata": { "labels": labels }, "rules": rules.iter().map(Rule::policy).collect::<Vec<_>>() });
+            let name = fit_name(&format!("bindery:{resource}:{}", holders[0]), 253);
+            manifest::new(&format!("{RBAC}/v1"), "ClusterRole", &Place::global(name), body)
+        };
+        let mut roles = vec![role("bindings.bindery.dev", 0, &[Rule::new(READ, GROUP, "bindings")])];
+        for kind in kinds {
+            let rule = |verbs, part: &str| Rule::new(verbs, &kind.group, format!("{}{part}", kind.plural));
+            roles.push(role(
+                &kind.resource(),
+                0,
+                &[rule(READ, ""), rule(&["get"], "/status"), rule(&["get"], "/scale")],
+            ));
+            if spec.mirror(&kind.resource()).is_none() {
+                roles.push(role(
+                    &kind.resource(),
+                    1,
+                    &[rule(WRITE, ""), rule(&["update", "patch"], "/scale")],
+                ));
+            }
+        }
+        roles.retain(|_| !self.no_roles);
+        roles
     }
 
     /// The Secret and the Binding, in the order to apply them. `namespace` may be empty.
@@ -114,7 +210,7 @@ impl BindingFlags {
     /// The kinds of the resources. A name that the provider does not know is an error.
     pub async fn kinds(&self, provider: &Session) -> Result<Vec<Kind>> {
         let mut kinds = Vec::new();
-        for name in self.resources() {
+        for name in self.resources().into_iter().chain(self.mirror.iter().map(|(name, _)| name.as_str())) {
             let Some(kind) = self.kind(provider, name).await? else {
                 bail!("the provider has no CRD {name}; {}", suggestion(name, &offered(provider, name).await));
             };
@@ -127,7 +223,21 @@ impl BindingFlags {
         if !name.split_once('.').is_some_and(|(_, group)| crate::object::may_be_custom(group)) {
             return Ok(None);
         }
-        let served = discovery::resource(provider, name).await?;
+        let (mut served, mut looks) = (discovery::resource(provider, name).await?, 0..50);
+        // A CRD that has just been created takes a moment to be served.
+        while served.is_none()
+            && provider
+                .get_meta(&Kind::of::<Crd>(), &Place::global(name))
+                .await
+                .is_ok_and(|crd| crd.is_some())
+        {
+            ensure!(
+                looks.next().is_some(),
+                "the provider has the CRD {name}, but does not serve it; see its versions and conditions"
+            );
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            served = discovery::resource(provider, name).await?;
+        }
         if self.external_schema || served.is_none() {
             return Ok(served);
         }

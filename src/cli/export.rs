@@ -1,49 +1,52 @@
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
-use anyhow::{Context, Result, bail};
-use bindery_api::markers::fit_name;
-use k8s_openapi::{
-    api::{
-        authentication::v1::{TokenRequest, TokenRequestStatus},
-        core::v1::{Namespace, ServiceAccount},
-        rbac::v1::{Role, RoleBinding},
-    },
-    jiff::Timestamp,
-};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, bail, ensure};
+use bindery_api::{BindingSpec, markers::RENEW};
+use k8s_openapi::{api::core::v1::ServiceAccount, jiff::Timestamp};
 
 use super::{
     binding_flags::BindingFlags,
-    manifest::{self, RBAC},
+    grant::{self, EXPORT, Grant, Terms},
     output,
     portable::Portable,
+    program,
     rights::{self, Rule},
-    target::{Cluster, Target},
+    target::{Cluster, Target, namespace_name},
 };
 use crate::{
-    cluster::{ListQuery, Session, cluster_id},
-    object::{Kind, Place},
+    cluster::{Session, cluster_id, request_token},
+    object::Kind,
 };
 
-/// Label on all that one export made.
-const EXPORT: &str = "bindery.dev/export";
-
 #[derive(clap::Args)]
+#[command(mut_arg("resource", |arg| arg.required_unless_present_any(["mirror", "secret_only", "revoke"])))]
 pub struct Args {
     #[command(flatten)]
     flags: BindingFlags,
     /// How long the token is valid. The API server may shorten it
     #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = token_lifetime)]
     duration: Duration,
+    /// Let the token request its successor, which the controller does at half its life [default: true]
+    #[arg(long, value_name = "BOOL", require_equals = true, num_args = 0..=1, default_missing_value = "true")]
+    renew: Option<bool>,
     /// The address at which the consumer reaches this cluster [default: the one in your kubeconfig]
     #[arg(long, value_name = "URL")]
     server: Option<String>,
-    /// Do not let the consumer list the namespace's Events, which only the command trace reads
+    /// Where copies go, with the word namespace in braces [default: the exported namespace]
+    #[arg(long, value_name = "TEMPLATE", requires = "reach")]
+    provider_namespace: Option<String>,
+    /// Grant rights where these namespaces of the consumer map to
+    #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', group = "reach", requires = "provider_namespace", value_parser = namespace_name)]
+    for_namespaces: Vec<String>,
+    /// Grant rights in every namespace, claimed Secrets included, and the right to create namespaces
+    #[arg(long, group = "reach", requires = "provider_namespace")]
+    cluster_wide: bool,
+    /// Print only the Secret. Without --resource, the account keeps the rights that it has
     #[arg(long)]
-    no_events: bool,
+    secret_only: bool,
+    /// Delete the account and its roles, which ends all its tokens. The copies stay
+    #[arg(long, conflicts_with_all = ["resource", "mirror", "secret_only"])]
+    revoke: bool,
 }
 
 fn token_lifetime(text: &str) -> Result<Duration, String> {
@@ -54,120 +57,97 @@ fn token_lifetime(text: &str) -> Result<Duration, String> {
 
 pub async fn run(args: Args, target: &Target) -> Result<()> {
     let (flags, cluster) = (&args.flags, target.open().await?);
-    let Cluster { session, namespace } = &cluster;
+    let (session, export) = (&cluster.session, cluster.place(&flags.name));
+    if args.revoke {
+        return grant::revoke(session, &export).await;
+    }
 
     // All that can be wrong with the request is found before the first write.
+    let mut spec = flags.spec()?;
+    // The bundle names no namespace of the consumer, and its rights are for this one.
+    spec.mapping.namespace.clone_from(args.provider_namespace.as_ref().unwrap_or(&export.namespace));
     let mut kubeconfig = Portable::read(target.kubeconfig.as_deref(), target.context.as_deref())?;
     if let Some(server) = &args.server {
         kubeconfig.set_server(server);
     }
     kubeconfig.set_token("not-issued-yet");
     kubeconfig.render(flags.allow_insecure_tls)?;
-    let id = cluster_id(session).await?;
-    let kinds = flags.kinds(session).await?;
+    let (id, kinds, account) =
+        (cluster_id(session).await?, flags.kinds(session).await?, grant::account_of(&export));
+    let mut terms = if kinds.is_empty() {
+        ensure!(
+            args.renew.is_none(),
+            "--renew changes the account's rights; give the flags of the whole export with it"
+        );
+        let found = session
+            .get_meta(&Kind::of::<ServiceAccount>(), &account)
+            .await?
+            .filter(|it| it.label(EXPORT).is_some());
+        Terms::of(&found.with_context(|| {
+            format!("there is no export {export}; check --namespace, or make one with --resource")
+        })?)
+    } else {
+        args.grant(&cluster, &spec, &kinds).await?
+    };
 
-    // The bundle names no namespace of the consumer, and its rights are for this one.
-    let mut spec = flags.spec();
-    spec.mapping.namespace.clone_from(namespace);
-    let mut rules = rights::on_provider(&spec, &kinds, &BTreeSet::from([namespace.clone()]), None);
-    rules.push(rights::to_identify());
-    rules.extend((!args.no_events).then(|| Rule::new(&["list"], "", "events").within(namespace)));
-
-    let grant = Grant::new(&cluster.place(&flags.name), &rules);
-    grant.apply(session).await?;
-    let issued = request_token(session, &grant.account, args.duration).await?;
+    let issued = request_token(session, &account, args.duration.as_secs().cast_signed()).await?;
     kubeconfig.set_token(&issued.token);
     let (text, config) = kubeconfig.render(flags.allow_insecure_tls)?;
     try_token(config, &id).await?;
-    output::print_documents(&flags.bundle("", &spec, &text, Some(&id)))?;
+    terms.expires = Some(issued.expiration_timestamp.0.to_string());
+    terms.store(session, &account).await?;
+    let mut bundle = flags.bundle("", &spec, &text, Some(&id));
+    bundle.extend(flags.roles(&spec, &kinds));
+    bundle.truncate(if args.secret_only { 1 } else { usize::MAX });
+    if let Some(secret) = bundle.first_mut() {
+        secret["metadata"]["annotations"][RENEW] = terms.renews.to_string().into();
+    }
+    output::print_documents(&bundle)?;
 
     kubeconfig.warn_if_local("--server sets another address");
+    let privilege = "the Binding needs serviceAccountName or the controller's namespace";
     for kind in kinds.iter().filter(|kind| !kind.namespaced) {
+        let verb = if spec.mirror(&kind.resource()).is_some() { "read" } else { "change" };
         output::warn(format!(
-            "{} is cluster-scoped: the token can change every object of it, and the Binding needs \
-             serviceAccountName or the controller's namespace",
+            "{} is cluster-scoped: the token can {verb} every object of it, and {privilege}",
             kind.resource()
         ));
     }
-    report_expiry(issued.expiration_timestamp.0, args.duration);
+    if spec.namespace_selector.is_some() {
+        output::warn(format!("to cover other namespaces, {privilege}"));
+    }
+    report_expiry(issued.expiration_timestamp.0, args.duration, terms.renews);
     output::note("The bundle holds that token. On the consumer: kubectl apply -n NAMESPACE -f FILE");
-    output::note(format!(
-        "To revoke: kubectl delete sa,role,rolebinding,clusterrole,clusterrolebinding -A -l {EXPORT}={}",
-        grant.label
-    ));
+    output::note(format!("To revoke: {} export {} -n {} --revoke", program(), export.name, export.namespace));
     Ok(())
 }
 
-/// A ServiceAccount, with a role wherever it has rules.
-struct Grant {
-    account: Place,
-    label: String,
-    objects: Vec<Value>,
-}
-
-impl Grant {
-    fn new(export: &Place, rules: &[Rule]) -> Self {
-        let account = Place::new(&export.namespace, fit_name(&format!("bindery-{}", export.name), 253));
-        let label = fit_name(&format!("{}.{}", export.namespace, export.name), 63);
-        let role = fit_name(&format!("bindery:{}:{}", export.namespace, export.name), 253);
-        let metadata = json!({ "labels": { EXPORT: label } });
-
-        let mut by_namespace = BTreeMap::<&str, Vec<Value>>::new();
-        for rule in rules {
-            by_namespace.entry(&rule.namespace).or_default().push(rule.policy());
+impl Args {
+    async fn grant(&self, cluster: &Cluster, spec: &BindingSpec, kinds: &[Kind]) -> Result<Terms> {
+        let (export, renews) = (cluster.place(&self.flags.name), self.renew.unwrap_or(true));
+        let mut namespaces = BTreeSet::new();
+        for name in &self.for_namespaces {
+            ensure!(
+                !spec.mapping.namespace.contains("{consumer}"),
+                "only the consumer knows {{consumer}}; write a name in its place"
+            );
+            let mapped = spec.mapping.map_namespace("", name);
+            namespaces.insert(
+                namespace_name(&mapped)
+                    .map_err(|why| anyhow::anyhow!("--provider-namespace gives {mapped}, but {why}"))?,
+            );
         }
-        let body = json!({ "metadata": metadata, "automountServiceAccountToken": false });
-        let mut objects = vec![manifest::new("v1", "ServiceAccount", &account, body)];
-        for (namespace, rules) in by_namespace {
-            let kind = if namespace.is_empty() { "ClusterRole" } else { "Role" };
-            let (api_version, place) = (format!("{RBAC}/v1"), Place::new(namespace, &role));
-            let binding = json!({
-                "metadata": metadata,
-                "roleRef": { "apiGroup": RBAC, "kind": kind, "name": role },
-                "subjects": [{ "kind": "ServiceAccount", "namespace": account.namespace, "name": account.name }],
-            });
-            let role = json!({ "metadata": metadata, "rules": rules });
-            objects.push(manifest::new(&api_version, kind, &place, role));
-            objects.push(manifest::new(&api_version, &format!("{kind}Binding"), &place, binding));
+        if namespaces.is_empty() {
+            namespaces.insert(if self.cluster_wide { String::new() } else { export.namespace.clone() });
         }
-        Self { account, label, objects }
+        let mut rules = rights::on_provider(spec, kinds, &namespaces, None);
+        rules.push(rights::to_identify());
+        rules.extend(rights::to_read_events(spec, &namespaces));
+        rules.extend(renews.then(|| rights::to_renew(&grant::account_of(&export))));
+        rules.extend(self.cluster_wide.then(|| Rule::new(&["create"], "", "namespaces")));
+        Grant::new(&export, &rules).apply(&cluster.session).await?;
+        Ok(Terms { resources: kinds.iter().map(Kind::resource).collect(), namespaces, expires: None, renews })
     }
-
-    async fn apply(&self, session: &Session) -> Result<()> {
-        manifest::ensure_replaceable(session, &self.objects).await?;
-        let wanted: Vec<_> = self.objects.iter().map(manifest::address).collect();
-        let namespaces: BTreeSet<_> =
-            wanted.iter().map(|(_, place)| &place.namespace).filter(|name| !name.is_empty()).collect();
-        for name in namespaces {
-            let place = Place::global(name);
-            if session.get_meta(&Kind::of::<Namespace>(), &place).await?.is_none() {
-                manifest::apply(session, &manifest::new("v1", "Namespace", &place, json!({}))).await?;
-            }
-        }
-        for object in &self.objects {
-            manifest::apply(session, object).await?;
-        }
-        // An earlier run may have granted rights in a namespace where this one grants none.
-        for kind in [Kind::of::<RoleBinding>(), Kind::of::<Role>()] {
-            let query = ListQuery::new(&kind, "").labelled(format!("{EXPORT}={}", self.label));
-            for unwanted in session.find(&query, |it| !wanted.contains(&(kind.clone(), it.place()))).await? {
-                session.delete_own(&kind, &unwanted.place(), Some(&unwanted.version())).await?;
-                output::done(format!("deleted {} {}", kind.name, unwanted.place()));
-            }
-        }
-        Ok(())
-    }
-}
-
-async fn request_token(session: &Session, account: &Place, lifetime: Duration) -> Result<TokenRequestStatus> {
-    let request = json!({
-        "apiVersion": "authentication.k8s.io/v1",
-        "kind": "TokenRequest",
-        "spec": { "expirationSeconds": lifetime.as_secs() },
-    });
-    let reply: TokenRequest =
-        session.create(&Kind::of::<ServiceAccount>(), account, "/token", &request).await?;
-    reply.status.context("the API server issued no token; check that it has a service-account signing key")
 }
 
 /// A gateway before the API server, such as Rancher's, may accept only its own tokens.
@@ -192,10 +172,12 @@ async fn try_token(config: kube::Config, id: &str) -> Result<()> {
     }
 }
 
-fn report_expiry(expiry: Timestamp, wanted: Duration) {
+fn report_expiry(expiry: Timestamp, wanted: Duration, renews: bool) {
     // Allows for clocks that differ.
     const SLACK: Duration = Duration::from_mins(5);
-    output::done(format!("the token expires at {expiry}; run this command again for a fresh one"));
+    let renewal =
+        if renews { "the controller renews it before then" } else { "--secret-only prints a fresh one" };
+    output::done(format!("the token expires at {expiry}; {renewal}"));
     let granted = Duration::try_from(expiry.duration_since(Timestamp::now())).unwrap_or_default();
     if granted + SLACK < wanted {
         output::warn("that is sooner than --duration asks: the API server limits the lifetime of tokens");

@@ -15,7 +15,7 @@ pub const SELECTOR: &str = "app.kubernetes.io/name=bindery";
 pub const NAME: &str = "bindery";
 
 /// The files of `config/default`, in the order to apply them.
-const FILES: [&str; 9] = [
+const FILES: [&str; 10] = [
     include_str!("../../config/manager/namespace.yaml"),
     include_str!("../../config/crd/bindings.yaml"),
     include_str!("../../config/crd/fleetsyncs.yaml"),
@@ -24,6 +24,7 @@ const FILES: [&str; 9] = [
     include_str!("../../config/rbac/cluster-role.yaml"),
     include_str!("../../config/rbac/bound-resources.yaml"),
     include_str!("../../config/rbac/leader-election.yaml"),
+    include_str!("../../config/manager/service.yaml"),
     include_str!("../../config/manager/deployment.yaml"),
 ];
 

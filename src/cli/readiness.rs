@@ -11,7 +11,10 @@ use super::{
     progress::Patience,
     target::{Cluster, command_for},
 };
-use crate::{binding::place_of, object::Kind};
+use crate::{
+    binding::{is_usable, place_of},
+    object::Kind,
+};
 
 /// Which trouble ends a wait before its time is up.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,6 +96,8 @@ fn judge(binding: &Binding, give_up: GiveUp) -> Verdict {
     let stalled = status.condition(ConditionType::Stalled).is_some_and(|stalled| stalled.status == "True");
     if ready.status == "True" {
         Verdict::Ready(ready.message.clone())
+    } else if give_up == GiveUp::WhenStalled && is_usable(&binding.spec, status) {
+        Verdict::Ready(format!("its APIs can be used, but not every object is synced: {state}"))
     } else if stalled || (failing && give_up == GiveUp::OnFailure) {
         Verdict::Failed(format!("{state}; {} shows more", command("status")))
     } else {

@@ -10,7 +10,8 @@ use bindery_api::{
 use serde_json::{Value, json};
 
 use crate::{
-    object::Kind,
+    controller::{WEBHOOK_CONFIGURATION, WEBHOOK_SERVICE},
+    object::{Kind, Place},
     source::manifests::{source_kind, stores_revisions},
 };
 
@@ -108,7 +109,8 @@ pub fn on_provider(
         rules.push(Rule::new(READ, EXTENSIONS, CRDS).named(followed));
     }
     for kind in bound {
-        rules.extend(Rule::new(WRITE, &kind.group, &kind.plural).spread(kind.namespaced, namespaces));
+        let verbs = if spec.mirror(&kind.resource()).is_some() { READ } else { WRITE };
+        rules.extend(Rule::new(verbs, &kind.group, &kind.plural).spread(kind.namespaced, namespaces));
     }
     for resource in CLAIMABLE {
         let imports = claims(spec, resource, Direction::FromProvider);
@@ -127,6 +129,18 @@ pub fn on_provider(
     rules
 }
 
+/// What brings Events down. All else works without. Those about cluster-scoped objects are among everybody's in `default`.
+pub fn to_read_events(spec: &BindingSpec, namespaces: &BTreeSet<String>) -> Vec<Rule> {
+    let binds = !spec.resources.is_empty() || spec.resource_selector.is_some();
+    Rule::new(&["list", "watch"], "", "events")
+        .spread(true, namespaces.iter().filter(|_| spec.events && binds))
+}
+
+/// Lets the token of an account request its successor.
+pub fn to_renew(account: &Place) -> Rule {
+    Rule::new(&["create"], "", "serviceaccounts/token").named([&account.name]).within(&account.namespace)
+}
+
 /// What delivering the manifests in an inventory needs on each provider.
 pub fn to_deliver(inventory: &[InventoryEntry]) -> Vec<Rule> {
     let delivered = inventory.iter().filter(|entry| entry.flow == Flow::Manifest);
@@ -137,6 +151,21 @@ pub fn to_deliver(inventory: &[InventoryEntry]) -> Vec<Rule> {
 /// Lets a Binding verify the ID of its provider. A declared ID works without it.
 pub fn to_identify() -> Rule {
     Rule::new(&["get"], "", "namespaces").named(["kube-system"])
+}
+
+/// What it needs to be called for admission.
+pub fn of_webhook(namespace: &str) -> Vec<Rule> {
+    let configurations = Rule::new(
+        &["get", "create", "patch"],
+        "admissionregistration.k8s.io",
+        "validatingwebhookconfigurations",
+    );
+    vec![
+        configurations.named([WEBHOOK_CONFIGURATION]),
+        Rule::new(&["get"], "rbac.authorization.k8s.io", "clusterroles").named(["bindery"]),
+        Rule::new(&["get"], "", "services").named([WEBHOOK_SERVICE]).within(namespace),
+        Rule::new(&["create"], "", "secrets").within(namespace),
+    ]
 }
 
 /// What the controller needs whatever is bound. `elects_in` is its namespace, if it elects a leader.
@@ -152,7 +181,7 @@ pub fn of_controller(elects_in: Option<&str>) -> Vec<Rule> {
         Rule::new(READ, EXTENSIONS, CRDS),
         Rule::new(&["get", "list", "watch", "patch"], "", "secrets"),
         Rule::new(READ, "", "configmaps"),
-        Rule::new(&["create"], "", "events"),
+        Rule::new(&["get", "create", "patch"], "", "events"),
     ];
     let leases = Rule::new(&["get", "create", "update"], COORDINATION, "leases");
     rules.extend(elects_in.map(|namespace| leases.within(namespace)));
@@ -190,7 +219,12 @@ pub fn to_supervise(binding: &Binding, bound: &[Kind], account: Option<&str>) ->
 pub fn to_act(binding: &Binding, bound: &[Kind], namespaces: &BTreeSet<String>) -> Vec<Rule> {
     let (spec, mut rules) = (&binding.spec, Vec::new());
     for kind in bound {
-        let objects = Rule::new(&["get", "list", "patch"], &kind.group, &kind.plural);
+        let verbs: Verbs = if spec.mirror(&kind.resource()).is_some() {
+            &["get", "list", "create", "patch", "delete"]
+        } else {
+            &["get", "list", "patch"]
+        };
+        let objects = Rule::new(verbs, &kind.group, &kind.plural);
         let status = Rule::new(&["patch"], &kind.group, format!("{}/status", kind.plural));
         rules.extend([objects, status].into_iter().flat_map(|rule| rule.spread(kind.namespaced, namespaces)));
         if follows_schema(spec, &kind.resource()) {

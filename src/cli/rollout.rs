@@ -3,7 +3,7 @@ mod watch;
 
 use anyhow::{Context, Result, bail, ensure};
 use bindery_api::{
-    Binding,
+    Binding, Reason,
     markers::{APPROVE, ROLLOUT},
     status::{RolloutPhase as Phase, RolloutStatus},
 };
@@ -71,7 +71,9 @@ pub async fn run(command: Command, target: &Target) -> Result<()> {
             format.print(&progress.history, || table::history(progress))
         }
         Command::Approve(subject) => subject.approve(&cluster).await,
-        Command::Skip(subject) => subject.ask(&cluster, skip).await,
+        Command::Skip(subject) => {
+            subject.ask(&cluster, |progress| skip(progress, subject.revision.is_some())).await
+        }
         Command::Retry(subject) => subject.ask(&cluster, retry).await,
         Command::Undo { subject, to } => subject.ask(&cluster, |progress| undo(progress, to)).await,
     }
@@ -87,7 +89,12 @@ fn progress_of(binding: &Binding) -> Result<&RolloutStatus> {
     progress.with_context(|| format!("no roll-out has started; {} says why", command_for("status", &place)))
 }
 
-fn skip(progress: &RolloutStatus) -> Result<Request> {
+fn skip(progress: &RolloutStatus, is_named: bool) -> Result<Request> {
+    ensure!(
+        is_named || progress.failure.is_none() || progress.stage.is_none(),
+        "that would deliver a revision which has failed; if you mean it, add --revision {}",
+        progress.revision
+    );
     ensure!(
         progress.phase != Phase::AwaitingApproval,
         "nothing blocks but an approval; run approve, which keeps the stage's checks"
@@ -105,6 +112,11 @@ fn retry(progress: &RolloutStatus) -> Result<Request> {
 fn undo(progress: &RolloutStatus, to: Option<String>) -> Result<Request> {
     let targets: Vec<_> = undo_targets(progress).collect();
     let Some(latest) = targets.first() else { bail!("there is no earlier completed revision to return to") };
+    if let (None, Phase::RollingBack | Phase::RolledBack, Some(previous)) =
+        (&to, progress.phase, &progress.previous)
+    {
+        bail!("it has already been rolled back to {previous}; to go back further, add --to {latest}");
+    }
     let to = to.unwrap_or_else(|| (*latest).to_owned());
     ensure!(
         targets.contains(&&*to),
@@ -134,7 +146,8 @@ impl Subject {
         let before = self.read(cluster).await?;
         let stage = before.stage.as_ref().filter(|_| before.phase == Phase::AwaitingApproval);
         let stage = stage.with_context(|| format!("no stage waits for approval: {}", before.message))?;
-        let approval = format!("{stage}@{}", before.revision);
+        let repeat = before.spent_approval.as_ref().map(|_| format!(" {}", Timestamp::now()));
+        let approval = format!("{stage}@{}{}", before.revision, repeat.unwrap_or_default());
         let is_taken = |now: &RolloutStatus| (now.phase, &now.stage) != (before.phase, &before.stage);
         self.annotate(cluster, json!({ APPROVE: approval }), &before, is_taken).await
     }
@@ -145,14 +158,11 @@ impl Subject {
         request: impl FnOnce(&RolloutStatus) -> Result<Request>,
     ) -> Result<()> {
         let before = self.read(cluster).await?;
-        let request = request(&before)?;
-        let text = request.spelled(&before.revision, Timestamp::now());
-        let mut annotations = json!({ ROLLOUT: text });
-        if request == Request::Retry {
-            annotations[APPROVE] = Value::Null;
-        }
-        self.annotate(cluster, annotations, &before, |now| now.last_handled_request.as_ref() == Some(&text))
-            .await
+        let text = request(&before)?.spelled(&before.revision, Timestamp::now());
+        self.annotate(cluster, json!({ ROLLOUT: text }), &before, |now| {
+            now.last_handled_request.as_ref() == Some(&text)
+        })
+        .await
     }
 
     /// Returns when the controller has acted on the annotations.
@@ -175,6 +185,7 @@ impl Subject {
             );
             if is_taken(&now) {
                 drop(wait);
+                ensure!(now.reason != Reason::RolloutFailed.to_string(), "{}: {}", now.reason, now.message);
                 output::done(format!("{}: {}", now.phase, now.message));
                 return Ok(());
             }

@@ -138,6 +138,12 @@ fn provider_line(provider: &ProviderStatus) -> String {
         .as_ref()
         .zip(provider.health)
         .map(|(revision, health)| format!("; revision {revision}, {health}"));
+    let id = id
+        + &provider
+            .credentials_expire
+            .as_ref()
+            .map(|time| format!(", credentials until {}", time.0))
+            .unwrap_or_default();
     let gets = provider.attempted_revision.as_ref().map(|revision| format!("; applying {revision}"));
     format!(
         "{}{id}: {}{}{}",

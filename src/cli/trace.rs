@@ -1,26 +1,31 @@
 use anyhow::{Context, Result, bail, ensure};
 use bindery_api::{
     Binding, ConditionType,
-    markers::{BINDING, OWNER, Owner, PLACED_ON, PROBLEM},
+    markers::{BINDING, OWNED_BY, OWNER, Owner, PLACED_ON, PROBLEM},
+    status::Flow,
 };
 use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::LabelSelector};
 use kube::core::{Selector, SelectorExt};
 use serde::Serialize;
 
-use self::copy::{Findings, Trail};
+use self::{
+    children::{Child, Happening},
+    copy::{Findings, Provider, Trail},
+};
 use super::{
-    output::{self, Format, Tree},
+    output::{Format, Tree},
     target::{Cluster, Target, Trust, command_for},
 };
 use crate::{
     binding::{place_of, resources_of},
     cluster::{
-        Session,
+        Error, Session,
         discovery::{self, Served},
     },
     object::{Kind, Meta, Object, Place, may_be_custom},
 };
 
+mod children;
 mod copy;
 
 #[derive(clap::Args)]
@@ -69,26 +74,46 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     let owner = meta.annotation(BINDING).and_then(Owner::parse);
     let binding = find_binding(&cluster, kind, meta, owner.as_ref()).await?;
 
-    let mut findings = Findings::default();
+    let mirrored: Vec<_> = match &binding {
+        Some(binding) => {
+            binding.inventory().iter().filter(|entry| entry.flow == Flow::Mirror).map(Kind::from).collect()
+        }
+        None => discovery::all(&cluster.session, |group| group == kind.group)
+            .await?
+            .0
+            .into_iter()
+            .map(|it| it.kind)
+            .collect(),
+    };
+    let mut findings = Findings {
+        events: children::events(&cluster.session, meta).await.unwrap_or_default(),
+        children: children::children(&cluster.session, &mirrored, kind, meta).await,
+        provider: meta.label(PLACED_ON).map(|id| Provider { name: "unknown".into(), cluster_id: id.into() }),
+        ..Findings::default()
+    };
     let mut followed = Ok(());
-    if let (Some(owner), Some(id)) = (&owner, meta.label(PLACED_ON)) {
-        let trail =
-            Trail { home: &cluster.session, binding: &binding, owner, served: &served, object: &object };
-        followed = Box::pin(trail.follow(&args.trust.inspector(&cluster, &binding), id, &mut findings)).await;
+    if let (Some(binding), Some(owner), Some(id)) = (&binding, &owner, meta.label(PLACED_ON)) {
+        let trail = Trail { home: &cluster.session, binding, owner, served: &served, object: &object };
+        followed = Box::pin(trail.follow(&args.trust.inspector(&cluster, binding), id, &mut findings)).await;
     }
+    let of_binding = binding
+        .as_ref()
+        .map(place_of)
+        .or(owner.map(|it| Place::new(it.namespace, it.name)))
+        .unwrap_or_default();
     let report = Report {
         resource,
         namespace: place.namespace,
         name: place.name,
         deleting: meta.deleting(),
         problem: meta.annotation(PROBLEM).map(str::to_owned),
-        binding: place_of(&binding).to_string(),
-        ready: readiness(&binding),
+        binding: of_binding.to_string(),
+        ready: binding.as_ref().map_or_else(|| "you may not read it".into(), readiness),
         findings,
     };
     // What is known is worth most when the provider is away.
     args.format.print(&report, || Ok(report.tree().to_string()))?;
-    followed.context(format!("the trace is incomplete (run {})", command_for("check", &place_of(&binding))))
+    followed.context(format!("the trace is incomplete (run {})", command_for("check", &of_binding)))
 }
 
 /// `type_` is a plural, singular, kind or short name in lower case. Its group may follow after a dot.
@@ -105,11 +130,26 @@ async fn custom_resource(session: &Session, type_: &str) -> Result<Served> {
     found.pop().context(format!("this cluster has no custom resource {type_}; `kubectl get crd` lists them"))
 }
 
-/// The Binding that has placed the object, else the oldest that may take it.
-async fn find_binding(cluster: &Cluster, kind: &Kind, meta: &Meta, owner: Option<&Owner>) -> Result<Binding> {
+/// The Binding that has placed the object, else the oldest that may take it. Unset if it may not be read.
+async fn find_binding(
+    cluster: &Cluster,
+    kind: &Kind,
+    meta: &Meta,
+    owner: Option<&Owner>,
+) -> Result<Option<Binding>> {
+    ensure!(
+        !meta.is_from_provider(),
+        "{} {} is a mirror; trace {}",
+        kind.resource(),
+        meta.place(),
+        meta.annotation(OWNED_BY).unwrap_or("an object that goes up")
+    );
     if let Some(owner) = owner {
         let home = Cluster { session: cluster.session.clone(), namespace: owner.namespace.clone() };
-        return home.binding(&owner.name).await.context("cannot read the Binding that placed it");
+        return match home.binding(&owner.name).await {
+            Err(error) if error.downcast_ref().is_some_and(Error::is_forbidden) => Ok(None),
+            binding => binding.map(Some).context("cannot read the Binding that placed it"),
+        };
     }
     let candidates = match cluster.bindings("").await {
         Ok(all) => all,
@@ -132,7 +172,7 @@ async fn find_binding(cluster: &Cluster, kind: &Kind, meta: &Meta, owner: Option
     };
     let rank = |binding: &Binding| (!is_local(binding), binding.metadata.creation_timestamp.clone());
     match candidates.into_iter().filter(may_take).min_by_key(rank) {
-        Some(binding) => Ok(binding),
+        Some(binding) => Ok(Some(binding)),
         None if meta.label(OWNER).is_some() => {
             bail!("{resource} {} is a copy; trace it on its consumer", meta.place())
         }
@@ -156,7 +196,7 @@ fn readiness(binding: &Binding) -> String {
 
 impl Report {
     fn tree(&self) -> Tree {
-        let Findings { provider, copy, health, additions, claims, events } = &self.findings;
+        let Findings { provider, copy, health, additions, claims, events, children } = &self.findings;
         let provider = match provider {
             Some(provider) => format!("Provider: {} ({})", provider.name, provider.cluster_id),
             None => "Provider: none, as the object is not placed".to_owned(),
@@ -165,11 +205,9 @@ impl Report {
             let sides = format!("{} here, {} on the provider", claim.consumer, claim.provider);
             format!("{} {}, {:?}: {sides}", claim.resource, claim.name, claim.direction)
         });
-        let events = events.iter().map(|event| {
-            let when =
-                event.last_seen.as_ref().map_or_else(|| "undated".to_owned(), |time| output::ago(time.0));
-            format!("{when}  {} {}: {}", event.type_, event.reason, event.message)
-        });
+        let events = events.iter().map(Happening::line);
+        let children =
+            (!children.is_empty()).then(|| Tree::new("Children", children.iter().map(Child::tree)));
         let lines = [
             self.problem.as_ref().map(|problem| format!("Problem: {problem}")),
             Some(format!("Binding: {} ({})", self.binding, self.ready)),
@@ -179,8 +217,7 @@ impl Report {
             health.as_ref().map(|health| format!("Health: {health}")),
         ];
         let added = Tree::section("Added to the copy by others", additions.iter().map(ToString::to_string));
-        let sections =
-            [added, Tree::section("Claims", claims), Tree::section("Events on the provider", events)];
+        let sections = [added, Tree::section("Claims", claims), Tree::section("Events", events), children];
         let deleting = if self.deleting { " (being deleted)" } else { "" };
         Tree::new(
             format!("{} {}{deleting}", self.resource, Place::new(&self.namespace, &self.name)),

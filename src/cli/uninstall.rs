@@ -7,6 +7,7 @@
 use anyhow::{Result, bail};
 use bindery_api::{Binding, FleetMembership, FleetSync, binding::DeletionPolicy};
 use k8s_openapi::api::{
+    admissionregistration::v1::ValidatingWebhookConfiguration,
     apps::v1::Deployment,
     coordination::v1::Lease,
     core::v1::{Pod, Secret},
@@ -18,7 +19,7 @@ use super::{confirm::Consent, installation, manifest, output, progress::Patience
 use crate::{
     binding::place_of,
     cluster::{ListQuery, Session, home_session},
-    controller::{holder, is_live},
+    controller::{WEBHOOK_CONFIGURATION, WEBHOOK_SERVICE, holder, is_live},
     object::{Kind, Object, Place},
 };
 
@@ -119,7 +120,13 @@ async fn find_deployments(session: &Session, namespace: &str) -> Result<Vec<Vict
 /// The rest of the install, but for the namespace: people's objects and imported copies may live there.
 async fn find_shipped(session: &Session, namespace: &str) -> Result<Vec<Victim>> {
     let mut victims = Vec::new();
-    for (kind, place) in installation::objects(namespace)?.iter().rev().map(manifest::address) {
+    let webhook = [
+        (Kind::of::<ValidatingWebhookConfiguration>(), Place::global(WEBHOOK_CONFIGURATION)),
+        (Kind::of::<Secret>(), Place::new(namespace, WEBHOOK_SERVICE)),
+    ];
+    for (kind, place) in
+        webhook.into_iter().chain(installation::objects(namespace)?.iter().rev().map(manifest::address))
+    {
         if !matches!(kind.name.as_str(), "Namespace" | "Deployment")
             && session.get_meta(&kind, &place).await?.is_some()
         {

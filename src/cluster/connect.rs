@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use bindery_api::{
     Reason,
     binding::KubeconfigSecretRef,
-    markers::{CLUSTER_ID, PREFIX, REPLACES},
+    markers::{CLUSTER_ID, PREFIX, RENEW, REPLACES},
 };
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::ResourceExt;
 use serde::Serialize;
 
 use super::{
     Error,
     home::{cluster_id, is_label_value},
-    kubeconfig::{self, Allowances},
+    kubeconfig::{self, Allowances, Vetted},
+    renewal::{Renewal, Validity},
     session::Session,
     transport::Lifetime,
 };
@@ -27,6 +28,8 @@ pub struct Connector {
     pub home: Session,
     pub namespace: String,
     pub allowances: Allowances,
+    /// Whether it renews tokens. Any connector uses one that has been renewed.
+    pub renews: bool,
 }
 
 /// A fresh client, and who answers it.
@@ -42,6 +45,10 @@ pub struct Identity {
     /// The cluster whose place it takes, if a user has said so.
     pub replaces: Option<String>,
     pub marks: Marks,
+    /// Of the credentials that were used, if they say.
+    pub validity: Option<Validity>,
+    /// The ServiceAccount whose token renews itself, if it does.
+    pub renews_as: Option<Place>,
 }
 
 /// What people have written on a kubeconfig Secret.
@@ -64,7 +71,7 @@ impl Marks {
 
 impl Connector {
     pub fn new(home: Session, namespace: &str, allowances: Allowances) -> Self {
-        Self { home, namespace: namespace.to_owned(), allowances }
+        Self { home, namespace: namespace.to_owned(), allowances, renews: false }
     }
 
     /// `declared` is the ID in the spec, which outranks the Secret's annotation.
@@ -73,29 +80,68 @@ impl Connector {
         reference: &KubeconfigSecretRef,
         declared: Option<&str>,
     ) -> Result<Connection> {
-        let place = Place::new(&self.namespace, &reference.name);
-        let secret: Secret = self.home.read::<Secret>(&place).await?.ok_or_else(|| {
-            problem!(SecretNotFound, "Secret {place} does not exist; create it, with a kubeconfig")
-        })?;
-        let session = self.open(&secret, reference).await;
-        let session = session.map_err(|problem| problem.about(format!("Secret {place}")))?;
+        let (secret, vetted, renewal) = self.read(reference).await?;
+        let mut validity = Validity::of(&vetted.config.auth_info);
+        let about = |problem: Problem| problem.about(format!("Secret {}/{}", self.namespace, reference.name));
+        let config = Box::pin(vetted.run_exec(self.home.timeout)).await.map_err(about)?;
+        let session = Session::fresh(config).map_err(about)?.with_timeout(self.home.timeout);
         let annotation = |name| Some(secret.metadata.annotations.as_ref()?.get(name)?.trim());
-        let id = identify(&session, declared.or(annotation(CLUSTER_ID))).await?;
+        let id =
+            identify(&session, declared.or(annotation(CLUSTER_ID))).await.map_err(
+                |problem| match validity {
+                    Some(Validity { until, .. })
+                        if problem.reason == Reason::Unauthorized && until < Timestamp::now() =>
+                    {
+                        about(problem!(
+                            Unauthorized,
+                            "its token expired at {until}; replace it, as with bindery export --secret-only"
+                        ))
+                    }
+                    _ => problem,
+                },
+            )?;
+        let renews_as = renewal.as_ref().map(|renewal| renewal.account.clone());
+        if let Some(renewal) = renewal.filter(|_| self.renews && validity.is_some_and(Validity::is_half_over))
+        {
+            match Box::pin(renewal.renew(&self.home, &session)).await {
+                Ok(renewed) => validity = Some(renewed),
+                Err(problem) => {
+                    tracing::warn!("{}", about(problem.about("its token is not renewed")).message);
+                }
+            }
+        }
         let marks = Marks::of(Meta {
             labels: secret.labels().clone(),
             annotations: secret.annotations().clone(),
             ..Meta::default()
         });
-        let identity = Identity { id, replaces: annotation(REPLACES).map(str::to_owned), marks };
+        let identity =
+            Identity { id, replaces: annotation(REPLACES).map(str::to_owned), marks, validity, renews_as };
         Ok(Connection { session, identity })
     }
 
-    async fn open(&self, secret: &Secret, reference: &KubeconfigSecretRef) -> Result<Session> {
-        let no_data = BTreeMap::new();
-        let bytes = kubeconfig::pick_key(secret.data.as_ref().unwrap_or(&no_data), reference.key.as_deref())?;
-        let vetted = kubeconfig::vet(bytes, reference.context.as_deref(), &self.allowances)?;
-        let config = Box::pin(vetted.run_exec(self.home.timeout)).await?;
-        Ok(Session::fresh(config)?.with_timeout(self.home.timeout))
+    /// Whether a connection would renew its token.
+    pub async fn is_due(&self, reference: &KubeconfigSecretRef) -> bool {
+        let Ok((_, vetted, Some(_))) = self.read(reference).await else { return false };
+        Validity::of(&vetted.config.auth_info).is_some_and(Validity::is_half_over)
+    }
+
+    async fn read(&self, reference: &KubeconfigSecretRef) -> Result<(Secret, Vetted, Option<Renewal>)> {
+        let (place, no_data) = (Place::new(&self.namespace, &reference.name), BTreeMap::new());
+        let secret: Secret = self.home.read::<Secret>(&place).await?.ok_or_else(|| {
+            problem!(SecretNotFound, "Secret {place} does not exist; create it, with a kubeconfig")
+        })?;
+        let about = |problem: Problem| problem.about(format!("Secret {place}"));
+        let bytes = kubeconfig::pick_key(secret.data.as_ref().unwrap_or(&no_data), reference.key.as_deref())
+            .map_err(about)?;
+        let mut vetted =
+            kubeconfig::vet(bytes, reference.context.as_deref(), &self.allowances).map_err(about)?;
+        let renews = secret.annotations().get(RENEW).is_some_and(|value| value == "true");
+        let renewal = renews.then(|| Renewal::of(&secret, bytes, &vetted.config.auth_info)).flatten();
+        if let Some(renewal) = &renewal {
+            Box::pin(renewal.take_successor(&self.home, &mut vetted.config.auth_info)).await?;
+        }
+        Ok((secret, vetted, renewal))
     }
 }
 

@@ -170,6 +170,19 @@ impl Session {
         self.call::<IgnoredAny>(&Call::apply(kind, place, "&dryRun=All", object)).await.map(drop)
     }
 
+    /// The same, with the warnings that the server adds.
+    pub async fn dry_run_warnings(&self, kind: &Kind, place: &Place, object: &Value) -> Reply<Vec<String>> {
+        let (response, _) = self.start(&Call::apply(kind, place, "&dryRun=All", object)).await?;
+        // As in `299 - "text"`.
+        let text = |header: &HeaderValue| {
+            serde_json::from_slice::<String>(header.as_bytes().splitn(3, |byte| *byte == b' ').nth(2)?).ok()
+        };
+        let blot = |text: String| {
+            self.token.iter().fold(text, |text, token| text.replace(token.expose_secret(), "<token>"))
+        };
+        Ok(response.headers().get_all(header::WARNING).iter().filter_map(text).map(blot).collect())
+    }
+
     /// A JSON merge patch, or a JSON patch if `patch` is an array. `subresource` is empty, or such as `/status`.
     pub async fn patch<T: DeserializeOwned>(
         &self,

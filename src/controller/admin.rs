@@ -14,7 +14,7 @@ use std::{
 use http::{HeaderValue, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::telemetry;
@@ -27,9 +27,7 @@ pub struct Admin {
 
 impl Admin {
     pub async fn listen(address: SocketAddr) -> io::Result<Self> {
-        // As in Go, an unspecified address stands for both families, where the host has both.
-        let both = address.ip().is_unspecified().then(|| (Ipv6Addr::UNSPECIFIED, address.port()).into());
-        let listener = TcpListener::bind(&[both.unwrap_or(address), address][..]).await?;
+        let listener = bind(address).await?;
         tracing::info!("listening on {}", listener.local_addr()?);
         let ready = Arc::default();
         Ok(Self { _task: AbortOnDropHandle::new(tokio::spawn(serve(listener, Arc::clone(&ready)))), ready })
@@ -40,13 +38,25 @@ impl Admin {
     }
 }
 
+pub async fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    // As in Go, an unspecified address stands for both families, where the host has both.
+    let both = address.ip().is_unspecified().then(|| (Ipv6Addr::UNSPECIFIED, address.port()).into());
+    TcpListener::bind(&[both.unwrap_or(address), address][..]).await
+}
+
+pub async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            // Out of file descriptors, most likely.
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
 async fn serve(listener: TcpListener, ready: Arc<AtomicBool>) {
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+        let stream = accept(&listener).await;
         let ready = ready.clone();
         let service = service_fn(move |request| {
             std::future::ready(Ok::<_, Infallible>(answer(request.uri().path(), &ready)))

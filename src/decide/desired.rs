@@ -8,7 +8,7 @@ use bindery_api::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{Facts, drift, ignore, key::Reference, removal::Cause, status::SourceStatus};
+use super::{Facts, StatusDigest, drift, ignore, key::Reference, removal::Cause, status::SourceStatus};
 use crate::object::{Body, Kind, Meta, Object, Problem, Version};
 
 /// What is known of a source.
@@ -77,6 +77,8 @@ pub struct Wanted {
     pub version: String,
     /// Re-create the copy when an immutable field changes.
     pub force: bool,
+    /// The status that the copy is to have, if the source's goes with it.
+    pub status: Option<StatusDigest>,
     /// The copy deletes itself when it is done, and is created again only when it changes.
     pub once: bool,
     pub confidential: bool,
@@ -193,6 +195,8 @@ pub struct BoundObject {
     /// Whether that annotation is this Binding's to write.
     pub annotates: bool,
     pub deleting: bool,
+    /// Its present spec has not reached its provider.
+    pub unsent: bool,
     /// Its status, if the whole object was read.
     pub status: Option<SourceStatus>,
 }
@@ -208,6 +212,7 @@ impl BoundObject {
             orphaned: false,
             problem: meta.annotation(markers::PROBLEM).map(str::to_owned),
             annotates: true,
+            unsent: false,
             deleting: meta.deleting(),
             status,
         }

@@ -37,6 +37,11 @@ impl TypeId {
         Key { type_id: self.clone(), place }
     }
 
+    /// Whether claims may follow references in its objects.
+    pub fn may_refer(&self) -> bool {
+        matches!(self.flow, Flow::Bound | Flow::Mirror)
+    }
+
     pub fn is_in_consumer(&self, end: End) -> bool {
         (end == End::Copy) == (self.sources == Sources::OnProvider)
     }
@@ -68,4 +73,9 @@ pub struct Reference {
     pub key: Key,
     /// Stands for the path in a claim that found the name.
     pub claim: u64,
+}
+
+impl Reference {
+    /// In place of a claim, for a bound object that another one names. It makes its own way to the provider.
+    pub const BY_OBJECT: u64 = 0;
 }

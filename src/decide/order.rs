@@ -19,6 +19,7 @@ pub enum Stage {
     /// They stand between a client and the objects above, and need those to be running.
     Interceptors,
     BoundObjects,
+    Mirrors,
     ClaimedObjects,
 }
 

@@ -76,6 +76,8 @@ pub enum Action {
     CopyStatus {
         copy_is_current: bool,
     },
+    /// Give the copy the status of its source.
+    MirrorStatus,
     Annotate(Option<Problem>),
     Delete(Deletion),
     /// Delete the copy, so that it can be created again.
@@ -202,6 +204,13 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
         }
         _ => {}
     }
+    if current
+        && refusal.is_none()
+        && !facts.deleting
+        && wanted.status.is_some_and(|status| status != facts.status)
+    {
+        return if situation.copy_in_hand { Action::MirrorStatus } else { Action::ReadCopy }.into();
+    }
     let status = situation.desired.bound.as_ref().and_then(|bound| bound.status);
     if ours && status.is_some_and(|status| status.digest != facts.status.translated(current)) {
         let status = Action::CopyStatus { copy_is_current: current };
@@ -321,11 +330,11 @@ fn out_of_reach(bound: Option<&BoundObject>, problem: &Problem, leaving: bool) -
     }
 }
 
-/// An outage is the Binding's news, and would cost a write for each object. A stuck deletion is the object's.
+/// An outage would cost a write for each object, so it shows only on those that it holds up.
 fn annotation(bound: &BoundObject, verdict: &Verdict) -> Option<Action> {
     let wanted = match verdict {
         Verdict::Trouble(problem) if problem.reason == Reason::Progressing => return None,
-        Verdict::Trouble(problem) if problem.is_outage() && !bound.deleting => return None,
+        Verdict::Trouble(problem) if problem.is_outage() && !bound.deleting && !bound.unsent => return None,
         Verdict::Trouble(problem) => Some(problem),
         Verdict::Synced(_) => None,
         _ => return None,

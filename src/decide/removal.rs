@@ -61,7 +61,7 @@ pub enum Evidence {
     WantedByAnother,
     /// Its manifest is still there, and gives another name since the provider's labels have changed.
     Relabelled,
-    /// A rollback may not delete it: it was there before, or may hold data.
+    /// Nobody has asked for its loss. A rollback finds that it was there before or may hold data, for instance.
     Irreplaceable,
     /// The source is missing, but nobody may have meant that: its CRD was deleted, for instance.
     Unexplained,

@@ -80,6 +80,7 @@ pub enum Seen {
     Objects {
         revision: Option<String>,
         faults: Vec<Fault>,
+        is_pruning: bool,
     },
 }
 
@@ -152,6 +153,7 @@ impl Step<'_> {
             self.start(newest);
             preflight = None;
         }
+        self.progress.spent_approval.take_if(|spent| Some(spent.as_str()) != self.input.approval);
         self.align_stages();
         if self.handle_request() {
             preflight = None;
@@ -159,6 +161,7 @@ impl Step<'_> {
         if matches!(self.progress.phase, Phase::Preflight | Phase::PreflightFailed) {
             self.preflight(preflight);
         }
+        self.end_rollbacks();
         if orders::is_under_way(self.progress.phase) {
             self.run_stages();
         }
@@ -196,8 +199,10 @@ impl Step<'_> {
         (progress.phase, progress.since) = (Phase::Preflight, Some(Time(self.input.now)));
         (progress.stage, progress.failure, progress.stages) = (None, None, Vec::new());
         for turn in progress.providers.values_mut() {
-            (turn.state, turn.since, turn.stage, turn.message) = Default::default();
+            (turn.state, turn.since, turn.stage, turn.message, turn.has_waited) = Default::default();
         }
+        let is_repeat = progress.history.iter().any(|entry| entry.revision == revision);
+        progress.spent_approval = self.input.approval.filter(|_| is_repeat).map(str::to_owned);
         self.open_history();
         self.note_unfinished(revision);
         self.align_stages();
@@ -278,7 +283,7 @@ impl Step<'_> {
         let (mut before, mut explained) = (std::mem::take(providers), 0);
         for provider in self.input.providers {
             let Some(mut turn) = before.remove(&provider.key) else { continue };
-            let has_it = provider.given.as_ref() == Some(revision);
+            let has_it = provider.given.as_ref() == Some(revision) && !turn.rolling_back;
             turn.rolled_back_to.take_if(|_| has_it && *phase == Phase::Complete);
             if *phase == Phase::Complete && has_it && turn.state != ProviderStep::Failed {
                 continue;

@@ -56,7 +56,7 @@ impl StatusDigest {
 pub struct SourceStatus {
     pub digest: StatusDigest,
     pub place: StatusPlace,
-    generation: i64,
+    pub generation: i64,
     /// What to show while the operator has not seen the latest spec.
     behind: i64,
 }

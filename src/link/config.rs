@@ -21,12 +21,21 @@ use crate::{
 #[async_trait]
 pub trait Dialer: Send + Sync {
     async fn dial(&self, provider: &ProviderState) -> Result<Connection>;
+
+    /// Keeps its credentials alive, and contacts it only if they need that.
+    async fn keep_alive(&self, _provider: &ProviderState) {}
 }
 
 #[async_trait]
 impl Dialer for Connector {
     async fn dial(&self, provider: &ProviderState) -> Result<Connection> {
         self.connect(&provider.secret, provider.declared.as_deref()).await
+    }
+
+    async fn keep_alive(&self, provider: &ProviderState) {
+        if self.is_due(&provider.secret).await {
+            _ = self.dial(provider).await;
+        }
     }
 }
 
@@ -92,7 +101,12 @@ impl Config {
     /// The marker that the copy of `place` has if it is ours. It also says where source and copy are.
     pub fn marker(&self, synced: &SyncedType, provider: &str, place: &Place) -> CopyMarker {
         let (rendered, down) = (synced.id.sources == Sources::Rendered, synced.id.is_in_consumer(End::Copy));
-        let far = if rendered { place.clone() } else { place.mapped(&self.mapping, &self.owner.consumer) };
+        // A provider has named what comes down from it.
+        let far = if rendered || down && !synced.kind.namespaced {
+            place.clone()
+        } else {
+            place.mapped(&self.mapping, &self.owner.consumer)
+        };
         let (near, far) = (synced.kind.address(place), synced.kind.address(&far));
         let (source, copy) = if down { (far, near) } else { (near, far) };
         CopyMarker {
@@ -108,7 +122,7 @@ impl Config {
     /// The keys that an object is the source of. Several namespaces may copy from one of the provider's.
     pub fn keys_of_source(&self, synced: &SyncedType, source: &Meta) -> Vec<Key> {
         let id = &synced.id;
-        if id.is_in_consumer(End::Source) {
+        if id.is_in_consumer(End::Source) || !synced.kind.namespaced {
             return synced.reaches(&source.namespace).then(|| id.key(source.place())).into_iter().collect();
         }
         let near =

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::{config::Config, provider::ProviderState, synced_type::SyncedType};
 use crate::{
-    decide::{End, Facts, FieldFacts, Key, Ownership, StatusDigest, drift, health_of, runs_once},
+    decide::{End, Facts, FieldFacts, Health, Key, Ownership, StatusDigest, drift, health_of, runs_once},
     object::{Meta, Object, Place, tidy},
 };
 
@@ -90,7 +90,12 @@ impl CopyReader {
             deleting: meta.deleting(),
             policy: meta.deletion_policy(),
             status: synced.status.map(|place| StatusDigest::of(copy, place)).unwrap_or_default(),
-            health: health_of(&synced.kind, copy, synced.has_status, &config.health),
+            // What comes down only informs. A failed attempt that the provider keeps on record is no fault of ours.
+            health: if local {
+                Health::Ready
+            } else {
+                health_of(&synced.kind, copy, synced.has_status, &config.health)
+            },
         }
     }
 }

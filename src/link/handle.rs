@@ -16,7 +16,7 @@ use super::{
     synced_type::SyncedType,
 };
 use crate::{
-    cluster::Subscription,
+    cluster::{Subscription, TokenBucket},
     decide::{Key, TypeId, Verdict},
     object::problem,
 };
@@ -34,6 +34,8 @@ pub struct Link {
     pub(super) state: watch::Receiver<LinkState>,
     pub(super) life: CancellationToken,
     pub(super) span: tracing::Span,
+    /// For the Events that come down from its provider.
+    pub(super) event_budget: Arc<TokenBucket>,
 }
 
 impl PartialEq for Link {

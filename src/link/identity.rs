@@ -27,6 +27,9 @@ pub async fn connect(link: &Link, config: &Config) -> Result<Connection> {
         if [&known.id, &known.answered].iter().any(|id| id.as_ref() != Some(&connection.identity.id)) {
             Box::pin(admit(link, &config.group, &connection.identity)).await?;
         }
+        if known.credentials != connection.identity.validity {
+            link.tell(Event::Provider(ProviderEvent::Credentials(connection.identity.validity))).await;
+        }
         Ok(connection)
     };
     let connection = attempt.await;

@@ -96,6 +96,10 @@ impl Ledger {
         self.get(key).is_some_and(|entry| entry.stage == Stage::Leased)
     }
 
+    pub fn has_more_than(&self, most: usize, of: &Arc<TypeId>) -> bool {
+        self.entries.len() > most && self.of_type(of).nth(most).is_some()
+    }
+
     pub fn has_spared(&self) -> bool {
         !self.spared.is_empty()
     }

@@ -1,5 +1,7 @@
 //! A poll: bounded watches of the provider, on one fresh client.
 
+mod events;
+
 use std::{
     collections::{BTreeSet, HashSet},
     sync::{Arc, Weak},
@@ -13,6 +15,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout_at},
 };
 
+pub use self::events::event_budget;
 use super::{
     copy_reader::CopyReader,
     extent::Extent,
@@ -129,8 +132,11 @@ impl Poller {
 
     /// If any cursor lies in the provider's future, the highest does.
     async fn look_for_restore(&self, client: &Session, poll: &Poll) {
-        if let Some((watched, cursor)) =
-            poll.watches.iter().max_by_key(|(_, cursor)| cursor.parse::<u128>().ok())
+        if let Some((watched, cursor)) = poll
+            .watches
+            .iter()
+            .filter(|(watched, _)| !watched.is_events())
+            .max_by_key(|(_, cursor)| cursor.parse::<u128>().ok())
             && client.has_rewound(&watched.query, cursor).await
         {
             tracing::warn!("the provider's resourceVersions have gone back, so everything is read again");
@@ -144,6 +150,10 @@ impl Poller {
         from: &str,
         mut client: Option<Arc<Session>>,
     ) -> Result<()> {
+        if watched.is_events() {
+            self.silent.send_if_modified(|silent| silent.remove(watched));
+            return Box::pin(self.follow_events(watched, from, client)).await;
+        }
         let mut watch = Watch::new(from, self.end);
         while watch.is_due().await && self.link.read(|state| state.is_watching(watched)) {
             let session = match client.take() {

@@ -9,6 +9,7 @@ use bindery_api::binding::{KubeconfigSecretRef, Provider};
 
 use super::places::Places;
 use crate::{
+    cluster::Validity,
     decide::{Health, Wanted, rollout::Order},
     object::{Meta, Place, Problem, Result},
 };
@@ -29,6 +30,7 @@ pub struct ProviderState {
     pub former_ids: Vec<String>,
     /// Unset until the first attempt has ended.
     pub connection: Option<Result<()>>,
+    pub credentials: Option<Validity>,
     /// An outage does not change this.
     pub offers: BTreeMap<String, bool>,
     /// Whether a resource that `offers` lacks is known not to be offered.
@@ -73,6 +75,7 @@ pub enum ProviderEvent {
     LeftSpec,
     Role(Role),
     Connection(Result<()>),
+    Credentials(Option<Validity>),
     Answered(String),
     /// It is this cluster from now on, and takes over what is `known` about that.
     Pinned {
@@ -127,6 +130,7 @@ impl ProviderState {
             }
             ProviderEvent::Role(role) => self.role = role,
             ProviderEvent::Connection(outcome) => self.connection = Some(outcome),
+            ProviderEvent::Credentials(validity) => self.credentials = validity,
             ProviderEvent::Answered(id) => self.answered = Some(id),
             ProviderEvent::Pinned { id, replaces, known } => {
                 let former = self.id.replace(id.clone());
@@ -185,6 +189,7 @@ impl ProviderState {
             swept: None,
             order: Order::default(),
             obstacle: None,
+            credentials: None,
             ..state.clone()
         };
         unrelated(self) == unrelated(other)

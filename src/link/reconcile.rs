@@ -12,7 +12,6 @@ use bindery_api::markers::CopyMarker;
 use futures::future::BoxFuture;
 use tokio::{task::JoinHandle, time::Instant};
 
-pub use self::execute::{annotate, let_go};
 use super::{
     handle::Lease,
     ledger::{Fight, Outcome, Work},

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     cluster::{ListQuery, Signal},
     decide::{
-        Desired, End, Key, Ownership, SourceState, TypeId, Verdict,
+        Desired, End, Key, Ownership, Reference, SourceState, TypeId, Verdict,
         removal::{Cause, Evidence},
     },
     object::{Meta, Place, Result, problem},
@@ -126,6 +126,11 @@ impl Spec {
     pub(super) fn source_changed(&self, link: &Link, synced: &Arc<SyncedType>, source: &Meta, present: bool) {
         for key in self.config.keys_of_source(synced, source) {
             let known = link.entry(&key, |_| ()).is_some();
+            if (!known || !present)
+                && link.read(|state| state.ledger.is_referenced(&key, Reference::BY_OBJECT))
+            {
+                link.send(Event::ReferentChanged(key.clone()));
+            }
             if !known && !self.concerns(link, synced, &key, source) {
                 continue;
             }

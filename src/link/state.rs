@@ -114,6 +114,7 @@ impl LinkState {
                     Reaction::Relay => commands.push(Command::Lend(Work::unread(key, now))),
                 }
             }
+            Event::ReferentChanged(key) => ledger.recheck_referrers(&key, true, now),
             Event::Recheck(key) => ledger.recheck(&key, now),
 
             Event::CopyListed(key, sweep) => ledger.confirm_listed(&key, sweep),
@@ -160,6 +161,7 @@ impl LinkState {
                 }
                 self.polls.failed(began, problem, lost.as_deref(), now, commands);
             }
+            Event::Refused(watched) => self.polls.remove(&watched),
             Event::PollWorks(began) => self.polls.works(began, self.sweeps.is_idle(), commands),
             Event::PollEnded(began) => self.polls.ended(began),
             Event::Rewound => self.start_over(commands),

@@ -220,7 +220,7 @@ impl Sweep {
         let mut copies = Copies::list(&self.pass, synced, self.number).await?;
         if let Some(lister) = &mut copies.lister {
             self.may_miss_objects |= synced.id.placed && lister.missed_copies;
-            self.watch_lists(&synced.id, End::Copy, std::mem::take(&mut lister.cursors));
+            self.watch_lists(synced, End::Copy, std::mem::take(&mut lister.cursors));
         }
         Ok(copies)
     }
@@ -249,16 +249,20 @@ impl Sweep {
             }
         }
         let cursors = lister.cursors.into_iter().map(|(query, cursor)| (query.metadata(), cursor));
-        self.watch_lists(&synced.id, End::Source, cursors.collect());
+        self.watch_lists(synced, End::Source, cursors.collect());
         lister.failure
     }
 
-    fn watch_lists(&mut self, id: &Arc<TypeId>, end: End, cursors: Vec<(ListQuery, String)>) {
+    fn watch_lists(&mut self, synced: &SyncedType, end: End, cursors: Vec<(ListQuery, String)>) {
+        let id = &synced.id;
         for (query, cursor) in cursors.into_iter().filter(|_| !id.is_in_consumer(end)) {
             let objects = Some((id.clone(), end));
             let everywhere = ListQuery { namespace: String::new(), ..query.clone() };
             let wide = Watched { query: everywhere, objects: objects.clone() };
             if !self.swept.skipped.contains(id) || !self.pass.link.read(|state| state.is_watching(&wide)) {
+                if synced.events {
+                    self.watch(Watched::events(&query), String::new());
+                }
                 self.watch(Watched { query, objects }, cursor);
             }
         }

@@ -46,6 +46,8 @@ pub struct SyncedType {
     pub status: Option<StatusPlace>,
     /// References are read from the status, so a change of it needs the whole object.
     pub status_refers: bool,
+    /// The provider's Events about its objects come down.
+    pub events: bool,
 }
 
 impl SyncedType {

@@ -42,7 +42,7 @@ pub fn start(provider: ProviderState, spec: watch::Receiver<Arc<Spec>>, life: Ca
     let span = tracing::info_span!(parent: None, "link", binding, provider = provider.name);
     let ((messages, mailbox), (state, readable)) =
         (mpsc::unbounded_channel(), watch::channel(LinkState::new(provider)));
-    let link = Link { messages, state: readable, life, span };
+    let link = Link { messages, state: readable, life, span, event_budget: Arc::new(poll::event_budget()) };
     let (sweep, polls, connecting, keyed, subscriptions) = Default::default();
     let task = Task { link: link.clone(), state, spec, sweep, polls, connecting, keyed, subscriptions };
     link.spawn(task.run(mailbox));

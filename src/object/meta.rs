@@ -4,7 +4,7 @@ use bindery_api::{
     binding::DeletionPolicy,
     markers::{self, CopyMarker, FIELD_MANAGER},
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{self, MapAccess, Visitor},
@@ -66,6 +66,8 @@ pub struct Meta {
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub finalizers: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub owner_references: Vec<OwnerReference>,
     pub managed_fields: Vec<ManagedFields>,
 }
 
@@ -173,6 +175,19 @@ impl Meta {
     /// Whether it has the marker of something that a claim has imported, if only handed down from such.
     pub fn came_from_provider(&self) -> bool {
         self.copy_marker().is_some_and(|marker| marker.provider.is_some())
+    }
+
+    /// Whether it is itself an import or a mirror, and has not just been handed the marker of one.
+    pub fn is_from_provider(&self) -> bool {
+        self.copy_marker()
+            .is_some_and(|marker| marker.provider.is_some() && self.place() == (&marker.copy).into())
+    }
+
+    /// Whether it is a Secret that the controller keeps for itself.
+    pub fn is_internal(&self) -> bool {
+        [markers::REVISION_OF, markers::TOKEN_OF, markers::WEBHOOK]
+            .iter()
+            .any(|label| self.label(label).is_some())
     }
 
     /// The fields that we applied and nobody has taken since, as JSON text.

@@ -1,11 +1,14 @@
 //! Bound resources: schemas come down, objects go up, and status comes back.
 
 mod install;
+mod mirror;
 mod offer;
+mod references;
 mod released;
 mod route;
 mod rule;
 mod schema;
+mod together;
 mod unrouted;
 
 use std::{
@@ -20,7 +23,13 @@ use bindery_api::{
 };
 
 use self::{install::Installer, offer::Offer};
-pub use self::{rule::Duty, unrouted::Unrouted};
+pub use self::{
+    mirror::Mirrors,
+    references::{Naming, References},
+    route::likely_provider,
+    rule::Duty,
+    unrouted::Unrouted,
+};
 use super::{Claims, Scope, scope::access_denied};
 use crate::{
     cluster::discovery,
@@ -32,6 +41,7 @@ use crate::{
 pub struct BoundSource {
     pub scope: Arc<Scope>,
     pub claims: Arc<Claims>,
+    references: References,
 }
 
 /// One resource, on its way to being synced.
@@ -64,7 +74,8 @@ fn type_id(kind: &Kind) -> Arc<TypeId> {
 impl BoundSource {
     pub fn new(scope: Scope) -> Arc<Self> {
         let claims = Arc::new(Claims::readable(&scope.resolved.spec, &scope.resolved.namespace));
-        Arc::new(Self { scope: Arc::new(scope), claims })
+        let references = References::new(&scope.resolved.spec).unwrap_or_default();
+        Arc::new(Self { scope: Arc::new(scope), claims, references })
     }
 
     async fn add_types(&self, pass: &Pass, prepared: &mut Prepared) {
@@ -104,12 +115,14 @@ impl BoundSource {
             found.resource == resource && found.condition == ConditionType::SchemaSynced
         };
         prepared.type_problems.extend(found.into_iter().filter(of_schema));
+        let flow =
+            if self.scope.resolved.spec.mirror(resource).is_some() { Flow::Mirror } else { Flow::Bound };
         let earlier =
-            prepared.earlier.iter().find(|synced| synced.id.placed && synced.id.resource == resource);
+            prepared.earlier.iter().find(|synced| synced.id.flow == flow && synced.id.resource == resource);
         if let Some(earlier) = earlier.cloned() {
             let admitted = self.scope.listable(pass, &earlier.kind, Some(&earlier.admitted), prepared).await;
             let SyncedType { admitted, namespaces, .. } =
-                synced_type(&pass.config.group, earlier.kind.clone(), admitted);
+                pass.config.group.synced_type(earlier.id.clone(), earlier.kind.clone(), admitted);
             self.scope.add(SyncedType { admitted, namespaces, ..SyncedType::clone(&earlier) }, prepared);
         }
     }
@@ -118,9 +131,10 @@ impl BoundSource {
     pub fn recorded_types(&self, group: &Group) -> Vec<Arc<SyncedType>> {
         let (resolved, mut prepared) = (&self.scope.resolved, Prepared::default());
         for entry in group.inventory_of(Flow::Bound) {
-            let named = resolved.spec.resources.iter().any(|bound| bound.name == entry.resource());
+            let named = resolved.spec.bound().any(|bound| bound.name == entry.resource());
+            let selected = entry.selected && resolved.spec.mirror(&entry.resource()).is_none();
             let retiring =
-                resolved.unbinding || !(named || entry.selected && resolved.spec.resource_selector.is_some());
+                resolved.unbinding || !(named || selected && resolved.spec.resource_selector.is_some());
             let synced = synced_type(group, Kind::from(&entry), &entry.namespaces & &resolved.covered);
             self.scope.add(SyncedType { retiring, sparse: true, ..synced }, &mut prepared);
         }
@@ -158,12 +172,21 @@ impl BoundSource {
         for entry in inventory {
             // A selector only admits. What it has bound stays bound.
             let name = entry.resource();
-            if candidates.contains_key(&name) || spec.resource_selector.is_some() && entry.selected {
+            if spec.mirror(&name).is_some() {
+                retired.push(entry);
+            } else if candidates.contains_key(&name) || spec.resource_selector.is_some() && entry.selected {
                 let candidate = candidates.entry(name.clone()).or_insert_with(|| selected(&name));
                 (candidate.recorded, candidate.undecided) = (Some(entry), undecided && candidate.selected);
             } else if !undecided {
                 // Only a complete list shows that the selector has not taken it over.
                 retired.push(entry);
+            }
+        }
+        for entry in pass.config.group.inventory_of(Flow::Mirror) {
+            if let Some(candidate) =
+                candidates.get_mut(&entry.resource()).filter(|it| it.resource.mirror.is_some())
+            {
+                candidate.recorded = Some(entry);
             }
         }
         (candidates.into_values().collect(), retired)
@@ -210,10 +233,15 @@ impl BoundSource {
             has_status,
             status: Some(if has_status { StatusPlace::Subresource } else { StatusPlace::Inline }),
             status_refers: self.claims.read_status_of(&name),
+            events: self.scope.resolved.spec.events,
 
             ..synced_type(&pass.config.group, kind, admitted)
         };
-        self.scope.add(synced, prepared);
+        if candidate.resource.mirror.is_none() {
+            self.scope.add(synced, prepared);
+        } else if synced.unserved.is_none() {
+            self.scope.add(mirror::synced_type(&pass.config.group, synced), prepared);
+        }
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use tokio::time::Instant;
 
-use super::{Claims, Unrouted};
+use super::Unrouted;
 use crate::{
     cluster::{Error, ListQuery},
     link::{BindingState, Extent, Pass, Prepared, SyncedType, TypeProblem},
@@ -89,24 +89,6 @@ pub struct Scope {
     pub unrouted: Arc<Unrouted>,
     /// Where the artifacts of Flux sources may come from.
     pub artifact_hosts: Vec<String>,
-}
-
-/// Finds what would keep a spec from being put into effect.
-pub fn validate(spec: &BindingSpec) -> Result<()> {
-    for (field, labels) in [
-        ("providerSelector", &spec.provider_selector),
-        ("namespaceSelector", &spec.namespace_selector),
-        ("resourceSelector", &spec.resource_selector),
-    ] {
-        labels.iter().try_for_each(|labels| selector(field, labels).map(drop))?;
-    }
-    let mut of_values = spec.values.iter().filter_map(|entry| entry.provider_selector.as_ref());
-    of_values.try_for_each(|labels| selector("values", labels).map(drop))?;
-    let stages = spec.rollout.iter().flat_map(|rollout| &rollout.stages);
-    stages
-        .filter_map(|stage| stage.provider_selector.as_ref())
-        .try_for_each(|labels| selector("rollout", labels).map(drop))?;
-    Claims::validate(spec)
 }
 
 /// Reads a selector of the spec.

@@ -66,7 +66,7 @@ pub use self::{
     site::{
         DELETION_POLICY, Fate, POLICIES, Site, all_rights, fate, wait_false, wait_fate, widget_rights, wipe,
     },
-    transport::RUNTIME,
+    transport::{RUNTIME, client, fetch},
     tunnel::Tunnel,
     wait::{assert_mentions, eventually, retry},
     widget::{PROBLEM, create, sized},

@@ -57,6 +57,11 @@ fn a_person_approves_follows_and_undoes_and_each_step_leaves_one_event() {
     // Going back in the sources too needs no approval: nothing changes.
     publish(&w, &[config_map("settings", "1")]);
     binding.wait_ready();
+
+    publish(&w, &[config_map("settings", "2"), config_map("added", "")]);
+    binding.wait_message("Ready", "AwaitingApproval", &["earlier roll-out"]);
+    rollout(&w, "approve", &[]).ok();
+    binding.wait_synced(4);
 }
 
 #[test]
@@ -74,6 +79,7 @@ fn a_watch_follows_the_sources_that_were_just_applied_and_fails_with_them() {
         watch.join().unwrap()
     });
     assert_mentions(&seen.failed(), &["RolledBack", "east", "ProgressDeadlineExceeded"]);
+    assert_mentions(&rollout(&w, "skip", &[]).failed(), &["has failed", "--revision"]);
 
     w.config_map(&w.consumer, "manifests").apply_data(json!({"all.yaml": "["}));
     assert_mentions(&rollout(&w, "status", &["--watch"]).failed(), &["InvalidManifest"]);

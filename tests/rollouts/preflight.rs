@@ -40,9 +40,11 @@ fn it_refuses_a_typo_or_an_immutable_change_and_skip_gets_past_it() {
         deployment("web", 1),
         json!({"spec": {"selector": {"matchLabels": {"a": "b"}}, "template": {"metadata": {"labels": {"a": "b"}}}}}),
     );
-    for (web, words) in
-        [(relabelled, "immutable"), (with(deployment("web", 1), "/spec/replicsa", json!(2)), "replicsa")]
-    {
+    for (web, words) in [
+        (relabelled, "immutable"),
+        (with(deployment("web", 1), "/kind", json!("Deploymnet")), "Deploymnet"),
+        (with(deployment("web", 1), "/spec/replicsa", json!(2)), "replicsa"),
+    ] {
         publish(&w, &[web, config_map("settings", "2")]);
         binding.wait_message("Ready", "PreflightFailed", &[words]);
         assert_eq!(versions(&w), ["1", "1"]);

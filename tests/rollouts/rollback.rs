@@ -57,7 +57,7 @@ fn it_deletes_only_what_the_failed_revision_created_and_what_holds_no_data() {
         ([json!("1"), json!("1")], json!(1))
     );
     assert_eq!((definition.field("/metadata/generation"), fate(&definition)), (generation, Fate::Owned));
-    assert_eq!(w.cli(&w.consumer, &["diff", "main"]).code, 0);
+    assert_eq!(w.cli(&w.consumer, &["diff", "main"]).code, 1, "it shows what the sources would change");
 }
 
 #[test]
@@ -153,4 +153,27 @@ fn suspend_freezes_it_with_its_deadline() {
     assert_eq!(versions(&w), ["2", "1"]);
     binding.patch(json!({"spec": {"suspend": false}}));
     binding.wait_reason("Ready", "RolledBack");
+}
+
+#[test]
+fn reverting_the_sources_before_a_rollback_has_ended_deletes_nothing_that_was_adopted() {
+    let w = World::new();
+    let proxy = w.proxy(&w.east);
+    connect(&w, "east", &proxy.kubeconfig(), "canary");
+    let (binding, _) =
+        start(&w, &[config_map("settings", "1")], super::stages(json!({}), json!({"approval": true})));
+    binding.patch(json!({"spec": {"conflictPolicy": "Adopt"}}));
+    w.config_map(&w.east, "adopted").apply_data(json!({"key": "theirs"}));
+    publish(&w, &[config_map("settings", "2"), config_map("adopted", ""), config_map("created", "")]);
+    wait_phase(&binding, "AwaitingApproval");
+
+    proxy.set_rule(|_| crate::harness::Action::status(503));
+    binding.wait_reason("Connected", "Unreachable");
+    crate::harness::assert_mentions(&rollout(&w, "undo", &[]).failed(), &["not yet back", "east"]);
+    publish(&w, &[config_map("settings", "1")]);
+    wait_phase(&binding, "Complete");
+    proxy.heal();
+    w.config_map(&w.east, "created").wait_gone();
+    wait_fate(&w.config_map(&w.east, "adopted"), Fate::Released);
+    binding.wait_ready();
 }

@@ -51,6 +51,9 @@ pub struct RolloutStatus {
     /// Since when the Binding has been suspended. That time counts for no soak and no deadline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suspended_at: Option<Time>,
+    /// A value of the annotation bindery.dev/approve that was for an earlier roll-out of this revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spent_approval: Option<String>,
     /// The value of the annotation bindery.dev/rollout, once it has been acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_handled_request: Option<String>,
@@ -109,6 +112,9 @@ pub struct StageStatus {
     /// When it passed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub passed_at: Option<Time>,
+    /// A person has passed it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forced: bool,
 }
 
 /// One provider's part in a roll-out.
@@ -133,6 +139,12 @@ pub struct ProviderProgress {
     /// The revision that a rollback has returned it to. While it has that, its CRDs and Jobs are left alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rolled_back_to: Option<String>,
+    /// That rollback has not ended. It gets no other revision before, so that nothing is pruned which is to be released.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rolling_back: bool,
+    /// A stage has passed without it, so no change of labels or selectors puts it into one that has passed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_waited: bool,
 }
 
 /// How far one provider is.

@@ -8,7 +8,7 @@ metadata:
 rules:
   - apiGroups: {{ toJson .Values.rbac.boundGroups }}
     resources: ["*"]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -62,6 +62,7 @@ spec:
             - controller
             - --namespace=$(POD_NAMESPACE)
             - --listen=0.0.0.0:8080
+            - --webhook-listen=0.0.0.0:9443
             - --leader-elect
             {{- with .Values.defaultServiceAccount }}
             - {{ printf "--default-service-account=%s" . | quote }}
@@ -86,6 +87,8 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            - name: webhook
+              containerPort: 9443
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

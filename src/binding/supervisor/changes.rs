@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use bindery_api::{
     binding::{LocalRef, ManifestSource},
-    markers::REVISION_OF,
     status::{Flow, InventoryEntry},
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
@@ -41,10 +40,7 @@ impl Supervisor {
         let (secrets, maps) = (sources(|source| source.secret_ref), sources(|source| source.config_map_ref));
         let (finalizer, namespace) = (self.shared.secrets.clone(), home.clone());
         let sort = move |secret: &Meta, inbox: &Inbox| {
-            if secret.namespace == namespace
-                && !finalizer.wrote(secret)
-                && secret.label(REVISION_OF).is_none()
-            {
+            if secret.namespace == namespace && !finalizer.wrote(secret) && !secret.is_internal() {
                 let selected = selector.as_ref().is_some_and(|selector| selector.matches(&secret.labels));
                 let used = selected || listing || credentials.contains(&secret.name);
                 inbox.post_if(used, |mail| _ = mail.credentials.insert(secret.name.clone()));

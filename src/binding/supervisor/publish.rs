@@ -7,6 +7,7 @@ use bindery_api::{
     markers::{OTHER_SHARD, UNBIND_FINALIZER},
     status::ObjectCounts,
 };
+use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
@@ -20,8 +21,9 @@ use crate::{
         status::{self, Reports},
     },
     cluster::Error,
-    link::Unbound,
+    link::{Report, Unbound},
     object::{Kind, Meta, Problem, Result, now, problem, since},
+    telemetry::Sample,
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -212,10 +214,16 @@ impl Supervisor {
             (synced - healthy, total - synced, reports.sum(|counts| counts.strays));
         let objects =
             [("healthy", healthy), ("unhealthy", unhealthy), ("failing", failing), ("stray", strays)];
-        let providers =
-            reports.links.iter().map(|report| (&*report.provider.name, report.provider.is_connected()));
+        let providers = reports.links.iter().map(|Report { provider, .. }| {
+            let times = provider.credentials.map(|it| [it.from, it.until].map(Timestamp::as_second));
+            (&*provider.name, provider.is_connected(), times)
+        });
         let ready = status.condition(ConditionType::Ready).is_some_and(|ready| ready.status == "True");
-        let queued = reports.links.iter().map(|report| report.counts.queue_depth).sum();
-        self.gauges.set(ready, queued, &objects, &providers.collect::<Vec<_>>(), status.rollout.as_deref());
+        let queue = reports.links.iter().map(|report| report.counts.queue_depth).sum();
+        let (usable, rollout) = (
+            ready || self.fault.is_none() && status::is_usable(&self.binding.spec, status),
+            status.rollout.as_deref(),
+        );
+        self.gauges.set(Sample { ready, usable, queue, objects, providers: providers.collect(), rollout });
     }
 }

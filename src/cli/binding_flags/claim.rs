@@ -20,12 +20,19 @@ pub struct Claim {
 enum Pick {
     Name(String),
     Labels(BTreeMap<String, String>),
-    Reference { path: String, suffix: String },
+    /// In the objects of one resource, or else of all that are bound.
+    Reference {
+        only: Option<String>,
+        path: String,
+        suffix: String,
+    },
 }
 
 impl Claim {
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let (resource, pick) = text.split_once('/').ok_or(FORMS)?;
+        let (only, resource) =
+            resource.split_once(':').map_or((None, resource), |(only, rest)| (Some(only.to_owned()), rest));
         let resource = match resource {
             "secrets" | "secret" => ClaimedResource::Secrets,
             "configmaps" | "configmap" | "cm" => ClaimedResource::ConfigMaps,
@@ -33,7 +40,9 @@ impl Claim {
         };
         let pick = if let Some(rest) = pick.strip_prefix('{') {
             let (path, suffix) = rest.rsplit_once('}').filter(|(path, _)| !path.is_empty()).ok_or(FORMS)?;
-            Pick::Reference { path: path.to_owned(), suffix: suffix.to_owned() }
+            Pick::Reference { only, path: path.to_owned(), suffix: suffix.to_owned() }
+        } else if only.is_some() {
+            return Err("only a {JSONPATH} can be limited to one resource");
         } else if pick.contains('=') {
             Pick::Labels(pick.split(',').map(super::label).collect::<Result<_, _>>()?)
         } else {
@@ -42,7 +51,6 @@ impl Claim {
         Ok(Self { resource, pick })
     }
 
-    /// A reference applies to each of `bound`.
     pub fn spec(&self, direction: Direction, bound: &[&str]) -> PermissionClaim {
         let (names, selector, references, keys) = Default::default();
         let mut claim =
@@ -53,7 +61,8 @@ impl Claim {
                 claim.selector =
                     Some(LabelSelector { match_labels: Some(labels.clone()), match_expressions: None });
             }
-            Pick::Reference { path, suffix } => {
+            Pick::Reference { only, path, suffix } => {
+                let bound = only.as_deref().map_or_else(|| bound.to_vec(), |only| vec![only]);
                 claim.references.extend(bound.iter().map(|resource| ClaimReference {
                     resource: (*resource).to_owned(),
                     json_path: path.clone(),

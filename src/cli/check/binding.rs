@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use bindery_api::{Binding, ConditionType, Reason, markers::Owner, status::Flow};
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::{
+    api::core::v1::{Event, Namespace},
+    jiff::Timestamp,
+};
 use kube::core::Selector;
 
 use super::{Outcome, Report, access::Subject, install::Controller};
@@ -14,7 +17,7 @@ use crate::{
         rights::{self, Rule},
         target::command_for,
     },
-    cluster::{Error, ListQuery, Session, cluster_id, discovery},
+    cluster::{Error, Identity, ListQuery, Session, Validity, cluster_id, discovery},
     object::{Kind, Place, Problem},
 };
 
@@ -40,7 +43,7 @@ pub async fn check(
 
     // While a provider is away, the inventory still knows what was bound.
     let inventory = binding.inventory().iter();
-    let recorded = inventory.filter(|entry| entry.flow == Flow::Bound).map(Kind::from);
+    let recorded = inventory.filter(|entry| matches!(entry.flow, Flow::Bound | Flow::Mirror)).map(Kind::from);
     let bound: BTreeMap<_, _> = recorded.chain(offered).map(|kind| (kind.resource(), kind)).collect();
     let bound: Vec<_> = bound.into_values().collect();
 
@@ -97,7 +100,10 @@ impl Providers<'_> {
             match reach.await {
                 Ok((kinds, connection)) => {
                     report.pass(format!("{title}: connected to cluster {}", connection.identity.id))?;
-                    let rules = self.rules(&connection.session, &kinds).await;
+                    check_expiry(&title, &connection.identity, report)?;
+                    self.check_events(&title, &connection.session, report).await?;
+                    let mut rules = self.rules(&connection.session, &kinds).await;
+                    rules.extend(connection.identity.renews_as.as_ref().map(rights::to_renew));
                     let problems = binding.observed().into_iter().flat_map(|status| &status.problems);
                     let mut problems = problems
                         .filter(|it| it.provider == name && it.reason == Reason::Forbidden.to_string());
@@ -122,6 +128,25 @@ impl Providers<'_> {
         Ok(offered)
     }
 
+    async fn check_events(&self, title: &str, provider: &Session, report: &mut Report) -> Result<()> {
+        let mapped = self
+            .covered
+            .iter()
+            .map(|name| self.binding.spec.mapping.map_namespace(&self.owner.consumer, name))
+            .collect();
+        for rule in rights::to_read_events(&self.binding.spec, &mapped) {
+            if provider
+                .peek(&ListQuery::of::<Event>(&rule.namespace))
+                .await
+                .is_err_and(|error| error.is_forbidden())
+            {
+                return report
+                    .warn(format!("{title}: no Events come down; grant {rule}, or set events: false"));
+            }
+        }
+        Ok(())
+    }
+
     async fn rules(&self, provider: &Session, kinds: &[Kind]) -> Vec<Rule> {
         let Self { binding, owner, covered } = self;
         let mapped =
@@ -143,7 +168,9 @@ impl Providers<'_> {
 /// By discovery, which needs none of the rights that are in question.
 async fn offered_kinds(provider: &Session, binding: &Binding) -> Result<Vec<Kind>, Error> {
     let mut kinds = Vec::new();
-    for name in resources_of(binding) {
+    let mut names = resources_of(binding);
+    names.extend(binding.spec.resources.iter().map(|resource| resource.name.clone()));
+    for name in names {
         kinds.extend(discovery::resource(provider, &name).await?);
     }
     Ok(kinds)
@@ -168,4 +195,20 @@ fn check_status(binding: &Binding, report: &mut Report) -> Result<()> {
             )
         }
     }
+}
+
+fn check_expiry(title: &str, identity: &Identity, report: &mut Report) -> Result<()> {
+    let Some(Validity { from, until }) = identity.validity else { return Ok(()) };
+    let (life, left) = (until.duration_since(from), until.duration_since(Timestamp::now()));
+    let renewal = if identity.renews_as.is_some() {
+        "are renewed at half their life"
+    } else {
+        "do not renew themselves"
+    };
+    // As in the shipped alert.
+    let is_soon = left < life / 3 && left.as_hours() < 14 * 24;
+    report.add(
+        if is_soon { Outcome::Warning } else { Outcome::Passed },
+        format!("{title}: the credentials expire at {until}, and {renewal}"),
+    )
 }

@@ -54,7 +54,11 @@ pub async fn check_controller(session: &Session, namespace: &str, report: &mut R
     let absent = matches!(session.get_meta(&Kind::of::<ServiceAccount>(), &account).await, Ok(None));
     if !absent {
         let elects_in = arguments.contains(&"--leader-elect").then_some(namespace);
-        Subject::account(session, &account).check(rights::of_controller(elects_in), report).await?;
+        let mut rules = rights::of_controller(elects_in);
+        rules.extend(
+            flag(&arguments, "--webhook-listen").map(|_| rights::of_webhook(namespace)).unwrap_or_default(),
+        );
+        Subject::account(session, &account).check(rules, report).await?;
     } else if pod.is_some() {
         report.fail(format!("ServiceAccount {account} is missing; run `{} install`", program()))?;
     }

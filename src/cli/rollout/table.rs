@@ -23,6 +23,7 @@ pub fn stages(binding: &Binding, progress: &RolloutStatus) -> Result<String> {
         output::line(format!("{}: revision {revision}{previous}: {phase}{suspended}", place_of(binding)));
     let row = |stage: &StageStatus| {
         let state = match &progress.stage {
+            _ if stage.forced => "Skipped on request".to_owned(),
             _ if stage.passed_at.is_some() => "Passed".to_owned(),
             Some(name) if *name == stage.name => phase.to_string(),
             _ => "Waiting".to_owned(),

@@ -51,7 +51,13 @@ fn has_ended(binding: &Binding) -> Result<bool> {
     }) {
         bail!("{}: {}", progress.reason, progress.message);
     }
-    Ok(progress.phase == Phase::Complete)
+    // Stages that were skipped complete before any provider has the revision.
+    let has_arrived = binding.providers().iter().any(|it| it.revision.as_ref() == Some(&progress.revision));
+    let synced = binding.status.as_ref().and_then(|status| status.condition(ConditionType::Synced));
+    match synced.filter(|it| progress.phase == Phase::Complete && !has_arrived && it.status == "False") {
+        Some(fault) => bail!("no provider has the revision: {}", fault.message),
+        None => Ok(progress.phase == Phase::Complete && has_arrived),
+    }
 }
 
 /// Whether its status is about its spec and its sources as they are now. A pipeline has only just changed them.

@@ -2,26 +2,24 @@
 
 use anyhow::{Context, Result};
 use bindery_api::{
-    Binding,
+    Binding, Reason,
     binding::{ClaimedResource, Direction},
     markers::{CopyMarker, Owner},
     status::Flow,
 };
-use k8s_openapi::{api::core::v1::Event, apimachinery::pkg::apis::meta::v1::Time};
 use serde::Serialize;
 
+use super::children::{Child, Happening, describe, events};
 use crate::{
     binding::Inspector,
     cli::output,
-    cluster::{ListQuery, Session, discovery::Served},
+    cluster::{Session, discovery::Served},
     decide::{
-        Health, HealthChecks, Ownership, health_of,
+        HealthChecks, Ownership, health_of,
         view::{Addition, additions},
     },
     object::{Kind, Meta, Object, Place},
 };
-
-const MOST_EVENTS: usize = 10;
 
 #[derive(Default, Serialize)]
 pub struct Findings {
@@ -31,6 +29,7 @@ pub struct Findings {
     pub additions: Vec<Addition>,
     pub claims: Vec<Claim>,
     pub events: Vec<Happening>,
+    pub children: Vec<Child>,
 }
 
 #[derive(Serialize)]
@@ -54,16 +53,6 @@ pub struct Claim {
     pub name: String,
     pub consumer: &'static str,
     pub provider: &'static str,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Happening {
-    pub last_seen: Option<Time>,
-    #[serde(rename = "type")]
-    pub type_: String,
-    pub reason: String,
-    pub message: String,
 }
 
 /// A placed object, and what leads from it to its copy.
@@ -96,6 +85,13 @@ impl Trail<'_> {
         });
         let (name, connection) =
             found.with_context(|| format!("the Binding has no provider with the ID {id}"))?;
+        // Its kubeconfig is not for everybody who may use its APIs.
+        if connection.as_ref().is_err_and(|problem| {
+            problem.reason == Reason::Forbidden && problem.message.contains("get secrets")
+        }) {
+            output::note("The provider itself is left out, since you may not read its kubeconfig.");
+            return Ok(());
+        }
         let provider = connection.with_context(|| format!("provider {name}"))?.session;
 
         let copy: Option<Object> = provider.get(&kind, &place).await?;
@@ -142,16 +138,12 @@ impl Trail<'_> {
     }
 
     fn health(&self, kind: &Kind, copy: &Object) -> String {
-        match health_of(
+        describe(health_of(
             kind,
             copy,
             self.served.has_status,
             &HealthChecks::new(&self.binding.spec.health_checks),
-        ) {
-            Health::Ready => "Ready".to_owned(),
-            Health::Progressing(why) => format!("Progressing: {why}"),
-            Health::Failed(why) => format!("Failed: {why}"),
-        }
+        ))
     }
 
     async fn claims(&self, inspector: &Inspector, provider: &Session) -> Vec<Claim> {
@@ -172,27 +164,4 @@ async fn presence(session: &Session, kind: &Kind, place: &Place) -> &'static str
         Ok(None) => "missing",
         Err(_) => "unreadable",
     }
-}
-
-/// The latest Events, oldest first. Those of a cluster-scoped object are kept in `default`.
-async fn events(provider: &Session, copy: &Meta) -> Result<Vec<Happening>> {
-    let namespace = if copy.namespace.is_empty() { "default" } else { copy.namespace.as_str() };
-    let query =
-        ListQuery { fields: format!("involvedObject.uid={}", copy.uid), ..ListQuery::of::<Event>(namespace) };
-    let (mut listing, mut latest) = (provider.list(&query).await?, Vec::new());
-    while let Some(event) = listing.next::<Event>().await? {
-        let precise = event.series.and_then(|series| series.last_observed_time).or(event.event_time);
-        let precise = precise.map(|time| Time(time.0));
-        latest.push(Happening {
-            last_seen: precise.or(event.last_timestamp).or(event.metadata.creation_timestamp),
-            type_: event.type_.unwrap_or_default(),
-            reason: event.reason.unwrap_or_default(),
-            message: event.message.unwrap_or_default(),
-        });
-        latest.sort_by_key(|event| event.last_seen.as_ref().map(|time| time.0));
-        if latest.len() > MOST_EVENTS {
-            latest.remove(0);
-        }
-    }
-    Ok(latest)
 }

@@ -11,12 +11,13 @@ const MOST_UNFINISHED: usize = 32;
 /// The completed revisions that an undo can return to, the newest first.
 pub fn undo_targets(progress: &RolloutStatus) -> impl Iterator<Item = &str> {
     let present = match progress.phase {
-        Phase::Complete => Some(&progress.revision),
         Phase::RollingBack | Phase::RolledBack => progress.previous.as_ref(),
         _ => None,
     };
     let completed = progress.history.iter().filter(|entry| entry.result == RolloutResult::Complete);
-    completed.filter(move |entry| Some(&entry.revision) != present).map(|entry| entry.revision.as_str())
+    completed
+        .filter(move |entry| Some(&entry.revision) != present && entry.revision != progress.revision)
+        .map(|entry| entry.revision.as_str())
 }
 
 impl Step<'_> {

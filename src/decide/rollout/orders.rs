@@ -29,8 +29,7 @@ pub struct Rollback {
 pub fn orders(spec: &Rollout, progress: Option<&RolloutStatus>, providers: &[Provider]) -> Vec<Order> {
     let Some(progress) = progress else { return vec![Order::default(); providers.len()] };
     let (stages, undone) = (stages(spec), Arc::<[_]>::from(&progress.unfinished[..]));
-    let has_passed =
-        |stage: &Stage| progress.stages.iter().any(|it| it.name == stage.name && it.passed_at.is_some());
+
     let order = |(provider, stage): (&Provider, Option<usize>)| {
         let turn = progress.providers.get(&provider.key);
         let mut rollback = turn.and_then(|turn| {
@@ -38,8 +37,12 @@ pub fn orders(spec: &Rollout, progress: Option<&RolloutStatus>, providers: &[Pro
         });
         let Some(stage) = stage else { return Order { rollback, ..Order::default() } };
         let under_way = is_under_way(progress.phase);
-        let passed = progress.phase == Phase::Complete || under_way && has_passed(&stages[stage]);
-        let (revision, prunes) = if passed || under_way && turn.is_some_and(|turn| has_had_turn(turn.state)) {
+        let passed = progress.phase == Phase::Complete || under_way && has_passed(progress, &stages[stage]);
+        let (revision, prunes) = if let Some(rollback) =
+            rollback.as_ref().filter(|_| turn.is_some_and(|turn| turn.rolling_back))
+        {
+            (Some(rollback.to.clone()), true)
+        } else if passed || under_way && turn.is_some_and(|turn| has_had_turn(turn.state)) {
             rollback.take_if(|rollback| rollback.to == progress.revision);
             (Some(progress.revision.clone()), passed)
         } else if rollback.is_none() && provider.given.as_ref().is_some_and(|given| undone.contains(given)) {
@@ -50,6 +53,10 @@ pub fn orders(spec: &Rollout, progress: Option<&RolloutStatus>, providers: &[Pro
         Order { revision, prunes, rollback }
     };
     providers.iter().zip(membership(&stages, progress, providers)).map(order).collect()
+}
+
+fn has_passed(progress: &RolloutStatus, stage: &Stage) -> bool {
+    progress.stages.iter().any(|it| it.name == stage.name && it.passed_at.is_some())
 }
 
 pub fn is_under_way(phase: Phase) -> bool {
@@ -90,9 +97,14 @@ pub fn stages(spec: &Rollout) -> Vec<Stage> {
 pub fn membership(stages: &[Stage], progress: &RolloutStatus, providers: &[Provider]) -> Vec<Option<usize>> {
     let selectors: Vec<_> = stages.iter().map(selector).collect();
     let stage_of = |provider: &Provider| {
-        let pinned = progress.providers.get(&provider.key).and_then(|turn| turn.stage.as_ref());
-        let matching =
-            || selectors.iter().position(|it| it.as_ref().is_some_and(|it| it.matches(&provider.labels)));
+        let turn = progress.providers.get(&provider.key);
+        let (pinned, has_waited) =
+            (turn.and_then(|turn| turn.stage.as_ref()), turn.is_some_and(|turn| turn.has_waited));
+        let takes = |(stage, selector): (&Stage, &Option<Selector>)| {
+            !(has_waited && has_passed(progress, stage))
+                && selector.as_ref().is_some_and(|it| it.matches(&provider.labels))
+        };
+        let matching = || stages.iter().zip(&selectors).position(takes).or(stages.len().checked_sub(1));
         stages
             .iter()
             .position(|stage| Some(&stage.name) == pinned)

@@ -4,7 +4,7 @@ use bindery_api::{
     binding::PREFLIGHT,
     status::{RolloutPhase as Phase, RolloutResult, RolloutStatus},
 };
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use k8s_openapi::jiff::Timestamp;
 
 use super::{Step, undo_targets};
 use crate::object::problem;
@@ -76,11 +76,6 @@ impl Step<'_> {
 
     fn skip(&mut self, name: &str) {
         let progress = &mut self.progress;
-        progress
-            .stages
-            .iter_mut()
-            .filter(|it| it.name == name)
-            .for_each(|it| it.passed_at = Some(Time(self.input.now)));
         progress.history.iter_mut().take(1).for_each(|entry| entry.result = RolloutResult::InProgress);
         (progress.phase, progress.failure) = (Phase::Progressing, None);
         self.events.push(problem!(
@@ -89,5 +84,9 @@ impl Step<'_> {
             progress.revision
         ));
         self.align_stages();
+        if let Some(index) = self.stages.iter().position(|stage| stage.name == name) {
+            self.pass(index);
+            self.progress.stages[index].forced = true;
+        }
     }
 }

@@ -5,7 +5,7 @@ use bindery_api::{
     status::{ProviderStep as State, RolloutPhase as Phase, RolloutResult},
 };
 
-use super::{Provider, Seen, Step};
+use super::{Fault, Provider, Seen, Step};
 use crate::object::{problem, tidy};
 
 const ADVICE: &str = "change the sources, or run bindery rollout retry";
@@ -31,6 +31,29 @@ impl Step<'_> {
         self.announce(phase, why.advising(&sequel));
     }
 
+    /// Notes the providers that are back. One that cannot get back must not be kept from a fix.
+    pub(super) fn end_rollbacks(&mut self) {
+        let has_successor = !matches!(self.progress.phase, Phase::RollingBack | Phase::RolledBack);
+        for provider in self.input.providers {
+            let Some(turn) = self.progress.providers.get_mut(&provider.key).filter(|turn| turn.rolling_back)
+            else {
+                continue;
+            };
+            let is_stuck = provider
+                .obstacle
+                .as_ref()
+                .is_some_and(|(revision, _)| Some(revision) == turn.rolled_back_to.as_ref());
+            turn.rolling_back = match &provider.seen {
+                Seen::Objects { revision, faults, is_pruning } if *revision == turn.rolled_back_to => {
+                    unapplied(faults).map_or(*is_pruning, |fault| !has_successor || fault.problem.may_pass())
+                }
+                Seen::Objects { .. } => !(has_successor && is_stuck),
+                Seen::Partly(_) => !has_successor,
+                Seen::Nothing | Seen::Unreachable(_) => true,
+            };
+        }
+    }
+
     /// Returns every provider that has an unfinished revision to the previous one.
     pub(super) fn roll_back(&mut self) {
         let (target, mut away) = (self.progress.previous.clone(), Vec::new());
@@ -41,7 +64,8 @@ impl Step<'_> {
         };
         for provider in self.input.providers.iter().filter(|provider| !provider.leaving) {
             if provider.given.as_ref().is_some_and(|given| self.progress.unfinished.contains(given)) {
-                self.turn(provider).rolled_back_to.clone_from(&target);
+                let turn = self.turn(provider);
+                (turn.rolled_back_to, turn.rolling_back) = (target.clone(), true);
             } else if self.state(provider) != State::RollingBack {
                 if self.state(provider) != State::RolledBack {
                     self.set(provider, State::Waiting, None);
@@ -56,14 +80,13 @@ impl Step<'_> {
                     .filter(|it| it.state == State::RollingBack)
                     .and_then(|it| it.message.clone()),
                 Seen::Unreachable(why) | Seen::Partly(why) => Some(why.clone()),
-                Seen::Objects { revision, faults } if *revision == target => {
-                    let Some(unapplied) = faults.iter().find(|fault| fault.digest.is_none()) else {
-                        self.set(provider, State::RolledBack, None);
-                        continue;
-                    };
-                    Some(unapplied.problem.message.clone())
+                Seen::Objects { .. } if !self.turn(provider).rolling_back => {
+                    self.set(provider, State::RolledBack, None);
+                    continue;
                 }
-                Seen::Objects { .. } => None,
+                Seen::Objects { revision, faults, .. } => {
+                    unapplied(faults).filter(|_| *revision == target).map(|it| it.problem.message.clone())
+                }
             };
             self.set(provider, State::RollingBack, obstacle(provider).or(why).as_deref());
             away.push(provider);
@@ -90,4 +113,8 @@ impl Step<'_> {
             self.announce(Phase::RolledBack, why);
         }
     }
+}
+
+fn unapplied(faults: &[Fault]) -> Option<&Fault> {
+    faults.iter().find(|fault| fault.digest.is_none())
 }

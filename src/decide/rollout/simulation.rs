@@ -114,7 +114,8 @@ impl World {
             .map(|problem| Fault { problem, digest: cluster.view.given.clone() })
             .into_iter()
             .collect();
-        cluster.view.seen = Seen::Objects { revision: cluster.view.given.clone(), faults };
+        cluster.view.seen =
+            Seen::Objects { revision: cluster.view.given.clone(), faults, is_pruning: cluster.delay > 0 };
     }
 
     /// A decision that is not `stored` is lost with its controller. Returns whether it has changed anything.
@@ -187,7 +188,10 @@ impl World {
                 && stages.get(index).is_some_and(|it| it.started_at.is_some());
             assert!(
                 !(opens && stage.approval)
-                    || self.approval == Some(format!("{}@{}", stage.name, progress.revision))
+                    || self
+                        .approval
+                        .as_ref()
+                        .is_some_and(|it| it.starts_with(&format!("{}@{} ", stage.name, progress.revision)))
             );
         }
     }
@@ -205,7 +209,7 @@ impl World {
                 self.stored = serde_json::from_value(json!(self.stored)).unwrap();
                 self.clusters.iter_mut().for_each(|cluster| cluster.view.seen = Seen::Nothing);
             }
-            36..=55 => self.approval = Some(format!("prod@r{}", self.newest)),
+            36..=55 => self.approval = Some(format!("prod@r{} {}", self.newest, self.now)),
             56..=58 if let Some(progress) = stored => {
                 let skip = Request::skippable(progress).map(|stage| Request::Skip(stage.into()));
                 let undo = undo_targets(progress).next().map(|target| Request::Undo(target.into()));
@@ -219,8 +223,9 @@ impl World {
 
     /// Leaves it alone, with a clock that moves only to the times that it asks for.
     fn come_to_rest(&mut self) {
-        (self.suspended, self.approval) = (false, Some(format!("prod@r{}", self.newest)));
-        for _ in 0..500 {
+        self.suspended = false;
+        for round in 0..500 {
+            self.approval = Some(format!("prod@r{} again {round}", self.newest));
             (0..self.clusters.len() * 3).for_each(|index| self.sweep(index / 3));
             if !self.decide(true) {
                 let Some(wake) = self.wake else { return self.check_end() };

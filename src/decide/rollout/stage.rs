@@ -83,18 +83,43 @@ impl<'a> Step<'a> {
                     stage.name
                 ));
             }
-            self.progress.stages[index].passed_at = Some(Time(self.input.now));
+            self.pass(index);
         }
         self.count();
         let all: Vec<_> = self.input.providers.iter().collect();
+        let forced = self
+            .progress
+            .stages
+            .iter()
+            .filter(|it| it.forced)
+            .map(|it| ["; stage ", &it.name, " was skipped on request"].concat());
         let done = problem!(
             RolloutCompleted,
-            "the roll-out of revision {revision} is complete{}",
+            "the roll-out of revision {revision} is complete{}{}",
+            forced.collect::<String>(),
             self.left_behind(&all)
         );
-        (self.progress.stage, self.progress.unfinished) = (None, Vec::new());
+        let rolls_back = self.progress.providers.values().any(|turn| turn.rolling_back);
+        self.progress.unfinished.retain(|other| rolls_back && *other != revision);
+        self.progress.stage = None;
         self.close_history(RolloutResult::Complete);
         self.announce(Phase::Complete, done);
+    }
+
+    /// Also notes which providers the stage had.
+    pub(super) fn pass(&mut self, index: usize) {
+        let name = self.stages[index].name.clone();
+        for (stage, members) in self.members().into_iter().enumerate() {
+            let is_ahead = self.progress.stages[stage].passed_at.is_none();
+            for provider in members {
+                let turn = self.turn(provider);
+                if stage == index {
+                    turn.stage = Some(name.clone());
+                }
+                turn.has_waited = stage != index && is_ahead;
+            }
+        }
+        self.progress.stages[index].passed_at = Some(Time(self.input.now));
     }
 
     fn left_behind(&self, providers: &[&'a Provider]) -> String {
@@ -108,8 +133,10 @@ impl<'a> Step<'a> {
     /// It has no provider and needs none; or the sources have gone back to a revision that its providers never left.
     fn is_needless(&self, index: usize, members: &[&Provider]) -> bool {
         let progress = &self.progress;
-        let has_left =
-            |it: &&Provider| it.given.as_ref().is_some_and(|given| progress.unfinished.contains(given));
+        let has_left = |it: &&Provider| {
+            it.given.as_ref().is_some_and(|given| progress.unfinished.contains(given))
+                && progress.providers.get(&it.key).is_none_or(|turn| !turn.rolling_back)
+        };
         members.is_empty() && orders::takes_the_rest(&self.stages[index])
             || progress.previous.as_ref() == Some(&progress.revision)
                 && progress.stages[index].started_at.is_none()
@@ -132,11 +159,16 @@ impl<'a> Step<'a> {
         }
         if status.started_at.is_none() {
             let needed = format!("{name}@{revision}");
-            if *approval && !self.input.approval.unwrap_or_default().split(',').any(|it| it.trim() == needed)
-            {
-                let advice = format!(
-                    "run bindery rollout approve, or annotate the Binding bindery.dev/approve={needed}"
-                );
+            let given =
+                self.input.approval.filter(|_| self.progress.spent_approval.is_none()).unwrap_or_default();
+            if *approval && !given.split([',', ' ']).any(|it| it == needed) {
+                let advice = match self.progress.spent_approval {
+                    Some(_) => "the annotation is from an earlier roll-out, so run bindery rollout approve"
+                        .to_owned(),
+                    None => format!(
+                        "run bindery rollout approve, or annotate the Binding bindery.dev/approve={needed}"
+                    ),
+                };
                 let why = problem!(AwaitingApproval, "stage {name} waits for approval; {advice}");
                 self.announce(Phase::AwaitingApproval, why);
                 return false;

@@ -50,7 +50,8 @@ impl Fleet {
             .into_iter()
             .collect();
         self.providers[index].given = Some(revision.into());
-        self.providers[index].seen = Seen::Objects { revision: Some(revision.into()), faults };
+        self.providers[index].seen =
+            Seen::Objects { revision: Some(revision.into()), faults, is_pruning: false };
     }
 
     fn decide(&self) -> Decision {
@@ -202,6 +203,7 @@ fn failures_push_no_completed_revision_out_of_the_history() {
         fleet.publish(revision);
         fleet.has(0, revision, Some(crash(revision)));
         assert_eq!(fleet.at(0), (Phase::RollingBack, "r3 r3 r3".into()));
+        fleet.has(0, "r3", None);
     }
     assert_eq!(undo_targets(fleet.progress()).collect::<Vec<_>>(), ["r2"]);
     fleet.request = Some(Request::Undo("r2".into()).spelled("r6", Timestamp::UNIX_EPOCH));
@@ -213,4 +215,17 @@ fn failures_push_no_completed_revision_out_of_the_history() {
             .iter()
             .all(|order| order.rollback.as_ref().is_some_and(|it| it.undone.contains(&"r3".into())))
     );
+}
+
+#[test]
+fn a_change_of_labels_puts_no_provider_into_a_stage_that_has_passed() {
+    let mut fleet = Fleet::new(json!({}));
+    fleet.spec.stages.push(serde_json::from_value(json!({"name": "prod", "approval": true})).unwrap());
+    fleet.publish("r2");
+    fleet.has(0, "r2", None);
+    fleet.at(0);
+    fleet.providers[1].labels = fleet.providers[0].labels.clone();
+    fleet.spec.stages[0].provider_selector =
+        serde_json::from_value(json!({"matchExpressions": [{"key": "name", "operator": "Exists"}]})).unwrap();
+    assert_eq!(fleet.at(1), (Phase::AwaitingApproval, "r2 r1 r1".into()));
 }

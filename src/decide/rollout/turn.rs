@@ -35,6 +35,10 @@ impl Step<'_> {
             Seen::Partly(_) => &[][..],
             Seen::Objects { faults, .. } => faults,
         };
+        if self.turn(provider).rolling_back {
+            self.set(provider, State::Waiting, Some("its rollback has to end first"));
+            return false;
+        }
         // What an unfinished revision has broken must not be excused in the next, and so reach later stages.
         if provider.given.as_ref().is_none_or(|given| !self.progress.unfinished.contains(given)) {
             let digests = faults.iter().filter_map(|fault| fault.digest.clone());
@@ -113,7 +117,9 @@ impl Step<'_> {
                 return Result::Failed(why.message.clone());
             }
             (Seen::Unreachable(why) | Seen::Partly(why), _) => return Result::InProgress(why.clone()),
-            (Seen::Objects { revision, faults }, _) if revision.as_ref() == Some(&self.progress.revision) => {
+            (Seen::Objects { revision, faults, .. }, _)
+                if revision.as_ref() == Some(&self.progress.revision) =>
+            {
                 faults
             }
             (Seen::Objects { .. }, _) => return Result::InProgress("the revision is being applied".into()),

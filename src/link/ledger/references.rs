@@ -35,7 +35,7 @@ impl Ledger {
         }
         self.referrers.extend(references.iter().map(|claimed| (claimed.clone(), Some(key.clone()))));
         for ((claimed, was), is) in before.iter().chain(references).zip(were).zip(states(self)) {
-            if was != is && !in_sweep {
+            if was != is && !in_sweep && claimed.claim != Reference::BY_OBJECT {
                 self.recheck(&claimed.key, now);
             }
         }
@@ -43,14 +43,16 @@ impl Ledger {
 
     /// Why the first of these claimed objects that cannot cross cannot.
     pub fn blocker<'a>(&self, references: impl IntoIterator<Item = &'a Reference>) -> Option<Problem> {
-        references.into_iter().find_map(|Reference { key, .. }| {
-            let why = self.get(key)?.obstacle()?;
-            Some(problem!(ClaimBlocked, "it refers to {key}, which cannot cross: {why}"))
-        })
+        references.into_iter().filter(|it| it.claim != Reference::BY_OBJECT).find_map(
+            |Reference { key, .. }| {
+                let why = self.get(key)?.obstacle()?;
+                Some(problem!(ClaimBlocked, "it refers to {key}, which cannot cross: {why}"))
+            },
+        )
     }
 
     /// Has the objects that refer to a claimed one judged again: all of them, or only those that are blocked.
-    pub(super) fn recheck_referrers(&mut self, claimed: &Key, all: bool, now: Instant) {
+    pub fn recheck_referrers(&mut self, claimed: &Key, all: bool, now: Instant) {
         let first = (Reference { key: claimed.clone(), claim: 0 }, None);
         let referrers = self.referrers.range(first..).take_while(|(reference, _)| reference.key == *claimed);
         let is_blocked = |key: &Key| {

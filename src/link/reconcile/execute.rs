@@ -1,20 +1,19 @@
 //! Carries out what the planner says. Every write is conditional on what was observed.
 
 use bindery_api::markers;
-use k8s_openapi::api::core::v1::ObjectReference;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Facts, Reconcile};
+use super::{Desired, Facts, Reconcile};
 use crate::{
     cluster::{Reply, discovery},
     decide::{
-        Action, BoundObject, End, Intent, Observation, SourceState, Sources, removal::Cause, unmarking,
+        Action, BoundObject, End, Intent, Observation, SourceState, SourceStatus, Sources, removal::Cause,
     },
     link::{
-        config::Config,
+        marks::{annotate, let_go},
         writer::{Effect, Request, Write, Written},
     },
-    object::{Kind, Meta, Object, Place, Problem, Result, Version, may_be_custom, problem},
+    object::{Kind, Meta, Object, Place, Result, Version, may_be_custom, problem},
 };
 
 impl Reconcile<'_> {
@@ -33,6 +32,7 @@ impl Reconcile<'_> {
             Action::Update => self.write_copy(Effect::Update).await?,
             Action::Rewrite(purpose) => Box::pin(self.rewrite(*purpose)).await?,
             Action::CopyStatus { copy_is_current } => self.copy_status(*copy_is_current).await?,
+            Action::MirrorStatus => self.mirror_status().await,
             Action::Annotate(problem) => {
                 let Some(source) = self.source.meta() else { return Ok(()) };
                 let written =
@@ -164,7 +164,9 @@ impl Reconcile<'_> {
             let placed_on = source.label(markers::PLACED_ON).unwrap_or(&self.pass.provider_id);
             self.pass.config.group.note_unreached(placed_on).await;
         }
-        let written = let_go(&self.pass.config, &self.synced.kind, &source).await?;
+        let written =
+            let_go(&self.pass.config, self.pass.session(&self.key, End::Source), &self.synced.kind, &source)
+                .await?;
         if self.see_written_source(written) {
             // When the last finalizer goes, the reply still shows the object as it was.
             let resource_version = self.source.meta().unwrap_or(&source).resource_version.clone();
@@ -198,39 +200,22 @@ impl Reconcile<'_> {
         }
         Ok(())
     }
-}
 
-/// Says on a placed object what is wrong with it, or that nothing is.
-pub async fn annotate(
-    config: &Config,
-    kind: &Kind,
-    object: &Meta,
-    problem: Option<&Problem>,
-) -> Reply<Written> {
-    let patch = object
-        .version()
-        .patch(json!({ "annotations": { markers::PROBLEM: problem.map(Problem::to_string) } }));
-    let written = mark(config, kind, object, &patch).await?;
-    if let (Written::Done(_), Some(problem), Some(recorder)) = (&written, problem, &config.group.recorder) {
-        let about = ObjectReference {
-            api_version: Some(kind.api_version()),
-            kind: Some(kind.name.clone()),
-            namespace: Some(object.namespace.clone()),
-            name: Some(object.name.clone()),
-            uid: Some(object.uid.clone()),
-            ..ObjectReference::default()
+    async fn mirror_status(&mut self) {
+        let (SourceState::Whole(source), Some(copy), Some(place)) =
+            (&self.source, &self.copy_body, self.synced.status)
+        else {
+            return;
         };
-        recorder.record(about, true, problem).await;
+        let patch = SourceStatus::of(copy, place).patch(&self.observed(), source, true);
+        let reply =
+            self.write(End::Copy, Request::Patch(place.subresource(), &patch), Some(Effect::Status)).await;
+        if self.see_reply(reply).await {
+            // As for a bound object, writing it again would not undo what the schema has made of it.
+            let stored = self.facts().map(|facts| facts.status);
+            if let Some(Desired { intent: Intent::Keep(wanted), .. }) = &mut self.desired {
+                wanted.status = stored;
+            }
+        }
     }
-    Ok(written)
-}
-
-/// Takes our finalizer and marks from a placed object.
-pub async fn let_go(config: &Config, kind: &Kind, object: &Meta) -> Reply<Written> {
-    mark(config, kind, object, &unmarking(object, |name| name == markers::SYNC_FINALIZER)).await
-}
-
-async fn mark(config: &Config, kind: &Kind, object: &Meta, patch: &Value) -> Reply<Written> {
-    let (session, place) = (config.consumer(&object.namespace), object.place());
-    config.writer.write(Write::local(session, kind, &place, Request::Patch("", patch))).await
 }

@@ -50,7 +50,7 @@ impl Reconcile<'_> {
         for reference @ Reference { key, .. } in &wanted.references {
             let sent =
                 link.entry(key, |entry| entry.is_at_rest() && matches!(entry.verdict, Verdict::Synced(_)));
-            let goes_up = key.type_id.is_in_consumer(End::Source);
+            let goes_up = key.type_id.is_in_consumer(End::Source) && reference.claim != Reference::BY_OBJECT;
             let Some(synced) = link.synced(&key.type_id).filter(|_| goes_up && sent != Some(true)) else {
                 continue;
             };

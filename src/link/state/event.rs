@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use bindery_api::Reason;
+use k8s_openapi::api::core;
 use tokio::time::Instant;
 
 use crate::{
@@ -56,6 +57,8 @@ pub enum Event {
     },
     /// Has a key reconciled from live reads.
     Recheck(Key),
+    /// An object that others may refer to has come or gone.
+    ReferentChanged(Key),
 
     // From passes, about one key.
     /// A sweep's list shows the copy just as the ledger has it.
@@ -82,6 +85,8 @@ pub enum Event {
     Swept(SweepId, Option<Swept>),
     KeyedPassConnected(bool),
     Advanced(Arc<Watched>, String),
+    /// This is not watched again until a sweep asks for it.
+    Refused(Arc<Watched>),
     /// A poll is known by when it began. If a watch is named, only that has ended, and has lost its cursor.
     PollFailed(Instant, Problem, Option<Arc<Watched>>),
     /// All of a poll's watches have lasted for a while.
@@ -166,11 +171,24 @@ impl WaitingFor {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Watched {
     pub query: ListQuery,
-    /// Unset for CRDs, where a change calls for a sweep of the resource.
+    /// Unset for Events; and for CRDs, where a change calls for a sweep of the resource.
     pub objects: Option<(Arc<TypeId>, End)>,
 }
 
 impl Watched {
+    /// The Events about the objects of a list. It starts without a cursor.
+    pub fn events(objects: &ListQuery) -> Self {
+        let namespace = if objects.kind.namespaced { &objects.namespace } else { "default" };
+        // Most Events of a cluster are about these, which cannot be bound.
+        let fields =
+            ["v1", "apps/v1", "batch/v1"].map(|it| format!("involvedObject.apiVersion!={it}")).join(",");
+        Self { query: ListQuery { fields, ..ListQuery::of::<core::v1::Event>(namespace) }, objects: None }
+    }
+
+    pub fn is_events(&self) -> bool {
+        self.objects.is_none() && self.query.kind.is("", "Event")
+    }
+
     /// What has to be swept to list it again.
     pub fn extent(&self) -> Extent {
         let resource = self.objects.as_ref().map(|(id, _)| id.resource.as_str()).or(self.query.name());

@@ -55,6 +55,10 @@ impl Polls {
         }
     }
 
+    pub fn remove(&mut self, watched: &Watched) {
+        self.cursors.remove(watched);
+    }
+
     pub fn advance(&mut self, watched: &Watched, cursor: String) {
         if let Some((stored, _)) = self.cursors.get_mut(watched) {
             *stored = cursor;

@@ -56,6 +56,10 @@ pub enum Route {
 
 impl Question<'_> {
     pub fn route(&self) -> Route {
+        // A mirror, also a released one, would take over its own original, and delete it in the end.
+        if self.object.is_from_provider() {
+            return Route::NotOurs;
+        }
         let marked_by =
             self.object.annotation(markers::BINDING).and_then(Owner::parse).filter(|_| !self.abandoned);
         if let Some(other) = marked_by.as_ref().filter(|other| *other != self.owner) {
@@ -228,4 +232,35 @@ fn waiting() -> Route {
 
 fn overlap(binding: &str) -> Route {
     Route::Taken(problem!(Overlap, "Binding {binding} covers it too, and has it; narrow one of the two"))
+}
+
+/// The provider that an object is on or would go to, as far as a Binding's stored status tells.
+pub fn likely_provider(
+    resolved: &ResolvedSpec,
+    owner: &Owner,
+    resource: &str,
+    object: &Meta,
+    providers: &[Arc<ProviderState>],
+) -> Option<usize> {
+    let peer = |provider: &Arc<ProviderState>| Peer {
+        provider: provider.clone(),
+        holds_copy: false,
+        vouches: false,
+        was_allowed: false,
+    };
+    let peers: Vec<_> = providers.iter().map(peer).collect();
+    let question = Question {
+        resolved,
+        owner,
+        resource,
+        object,
+        admitted: true,
+        predates_us: false,
+        abandoned: false,
+        peers: &peers,
+    };
+    match question.route() {
+        Route::Stays(index) | Route::Goes(index) => Some(index),
+        _ => None,
+    }
 }

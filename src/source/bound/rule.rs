@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bindery_api::{
+    Reason,
     binding::DeletionPolicy,
     markers::{self, Owner},
     status::Flow,
@@ -19,8 +20,8 @@ use crate::{
         Wanted,
         removal::{Cause, Evidence},
     },
-    link::{Config, Link, LinkState, Pass, Prepared, Role, Source, Subject, SyncedType},
-    object::{Kind, Meta, Place, Problem, Result, problem},
+    link::{Config, Entry, Link, LinkState, Pass, Prepared, Role, Source, Subject, SyncedType},
+    object::{Kind, Meta, Object, Place, Problem, Result, problem},
     source::conflict,
 };
 
@@ -37,6 +38,8 @@ pub enum Placement {
     /// With a warning, if the object names another provider.
     Settled(Option<Problem>),
     New,
+    /// It goes where the objects that it refers to are, and else nowhere.
+    ByReference(Problem),
     Waits(Problem),
 }
 
@@ -50,7 +53,7 @@ impl BoundSource {
     }
 
     pub fn find_duty(&self, config: &Config, synced: &SyncedType, key: &Key, object: &Meta) -> Duty {
-        let (links, resolved) = (config.group.links(), &self.scope.resolved);
+        let (links, resolved, resource) = (config.group.links(), &self.scope.resolved, &key.type_id.resource);
         let peer = |state: &LinkState| Peer {
             provider: state.provider.clone(),
             holds_copy: state.ledger.holds_copy(key),
@@ -63,7 +66,7 @@ impl BoundSource {
         let question = Question {
             resolved,
             owner: &config.owner,
-            resource: &key.type_id.resource,
+            resource,
             object,
             admitted: !synced.retiring && covered && synced.admits(&object.namespace),
             predates_us: object.age() > self.scope.started.elapsed(),
@@ -73,13 +76,23 @@ impl BoundSource {
         let unserved = |problem, ours: bool| {
             // `Orphan` frees an object from an owner that is not there to do it.
             let orphaned = self.is_orphaned(synced, object) && (ours || former_owner.is_some());
-            let marks = BoundObject { orphaned, annotates: ours, ..BoundObject::of(object, None) };
+            let marks =
+                BoundObject { orphaned, annotates: ours, unsent: true, ..BoundObject::of(object, None) };
             Duty::Unserved(marks, problem)
         };
         let (index, placement) = match question.route() {
             Route::Stays(index) => (index, Placement::Settled(question.placement_changed(index))),
             Route::Goes(index) => (index, Placement::New),
             Route::Waits(index, problem) => (index, Placement::Waits(problem)),
+            Route::Nowhere(problem)
+                if problem.reason == Reason::AmbiguousProvider
+                    && self.references.has_any(resource)
+                    && let Some(index) = peers.iter().position(|peer| {
+                        peer.provider.is_connected() && peer.provider.offers(resource) == Some(true)
+                    }) =>
+            {
+                (index, Placement::ByReference(problem))
+            }
             Route::Nowhere(problem) if !synced.retiring => return unserved(problem, true),
             Route::Taken(problem) if !synced.retiring => return unserved(problem, false),
             _ => return Duty::None,
@@ -87,9 +100,32 @@ impl BoundSource {
         let Some((link, Peer { provider, .. })) = links.get(index).zip(peers.get(index)) else {
             return Duty::None;
         };
-        match provider.failure().filter(|_| object.deleting() || self.is_orphaned(synced, object)) {
-            Some(problem) => unserved(problem.clone().about(&provider.name), true),
-            None => Duty::Of(link.clone(), placement),
+        let is_behind = |entry: &Entry| {
+            entry.status.is_some_and(|sent| Some(sent.generation) < object.generation)
+                || matches!(&entry.verdict, Verdict::Trouble(problem) if problem.is_outage())
+        };
+        match provider.failure() {
+            Some(problem) if object.deleting() || self.is_orphaned(synced, object) => {
+                unserved(problem.clone().about(&provider.name), true)
+            }
+            // The words of a failure vary, and each new one would be a write to every such object.
+            Some(problem)
+                if !synced.retiring
+                    && (!matches!(placement, Placement::Settled(_))
+                        || link.entry(key, is_behind) == Some(true)) =>
+            {
+                let (name, binding) = (&provider.name, config.owner.binding());
+                unserved(
+                    Problem::new(
+                        problem.reason,
+                        format!(
+                            "it waits to be sent to provider {name}; Binding {binding} says what is wrong"
+                        ),
+                    ),
+                    true,
+                )
+            }
+            _ => Duty::Of(link.clone(), placement),
         }
     }
 
@@ -105,12 +141,12 @@ impl BoundSource {
         Intent::Remove(Cause::Stray { unbinding })
     }
 
-    fn serve(&self, subject: Subject<'_>, object: &Meta, placement: Placement) -> Intent {
+    async fn serve(&self, subject: Subject<'_>, object: &Meta, placement: Placement) -> Intent {
         let Subject { pass, synced, source, .. } = subject;
-        let (settled_here, warning) = match placement {
-            Placement::Settled(warning) => (true, warning),
-            Placement::New => (false, None),
-            Placement::Waits(problem) => return Intent::Hold(problem),
+        let (settled_here, warning) = match &placement {
+            Placement::Settled(warning) => (true, warning.clone()),
+            Placement::New | Placement::ByReference(_) => (false, None),
+            Placement::Waits(problem) => return Intent::Hold(problem.clone()),
         };
         let closing = self.scope.resolved.closing.contains(&object.namespace);
         if object.deleting() || synced.retiring {
@@ -124,14 +160,24 @@ impl BoundSource {
             return Intent::Hold(problem.clone());
         }
         let SourceState::Whole(whole) = source else { return Intent::Unread };
-        let mut wanted = Wanted::crossing(&synced.kind, object, whole.body.clone());
-        wanted.warning = warning;
-        wanted.references = self.claims.references(&synced.id.resource, whole);
-        // Only what the inventory has may get a copy.
-        wanted.references.retain(|Reference { key, .. }| {
+        let (mut body, mut references) =
+            (whole.body.clone(), self.claimed_by(pass, &synced.id.resource, whole));
+        if self.references.has_any(&synced.id.resource) {
+            match Box::pin(self.follow_references(subject, object, &placement, &mut body)).await {
+                Ok(named) => references.extend(named),
+                Err(intent) => return *intent,
+            }
+        }
+        Intent::Keep(Wanted { references, warning, ..Wanted::crossing(&synced.kind, object, body) })
+    }
+
+    /// The claimed objects that an object refers to. Only what the inventory has may get a copy.
+    pub(super) fn claimed_by(&self, pass: &Pass, resource: &str, object: &Object) -> Vec<Reference> {
+        let mut references = self.claims.references(resource, object);
+        references.retain(|Reference { key, .. }| {
             pass.link.synced(&key.type_id).is_some_and(|claimed| claimed.reaches(&key.place.namespace))
         });
-        Intent::Keep(wanted)
+        references
     }
 
     /// Who has marked the object, if that is another consumer, or a Binding that no longer exists.
@@ -198,9 +244,13 @@ impl Source for BoundSource {
                 && object.annotation(markers::BINDING) == Some(&pass.config.owner.to_string()),
             ..BoundObject::of(object, status)
         };
-        let is_new = matches!(placement, Placement::New);
-        let mut intent = self.serve(subject, object, placement);
-        if is_new && matches!(intent, Intent::Unread | Intent::Keep(_)) {
+        let is_new = matches!(placement, Placement::New | Placement::ByReference(_));
+        let mut intent = self.serve(subject, object, placement).await;
+        // Where it goes depends on its body, so that is read before it is placed.
+        if is_new && matches!(intent, Intent::Unread) && self.references.has_any(&synced.id.resource) {
+            return Ok(intent.into());
+        }
+        if is_new && matches!(intent, Intent::Unread | Intent::Keep(_) | Intent::PlaceOn(_)) {
             intent = Box::pin(self.earlier_place(subject, object)).await.unwrap_or(intent);
         }
         Ok(Desired { intent, bound: Some(bound), annotation: object.deletion_policy() })
@@ -212,6 +262,10 @@ impl Source for BoundSource {
 
     async fn evidence(&self, subject: Subject<'_>, cause: Cause) -> Result<Evidence> {
         let Subject { pass, synced, source, since, .. } = subject;
+        // Whoever turns a resource into a mirrored one wants to see the provider's objects, and not to lose them.
+        if cause != Cause::Deleted && self.scope.resolved.spec.mirror(&synced.id.resource).is_some() {
+            return Ok(Evidence::Irreplaceable);
+        }
         if let Cause::Stray { unbinding } = cause {
             // An object that `Orphan` let go during an outage looks just the same.
             let vanished = matches!(source, SourceState::Absent) && !pass.link.provider().unreached_orphans;

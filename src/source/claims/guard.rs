@@ -1,7 +1,7 @@
 //! What never crosses, whatever a claim says.
 
 use bindery_api::{
-    markers::{CopyMarker, REVISION},
+    markers::{CopyMarker, PREFIX},
     status::Flow,
 };
 use serde_json::Value;
@@ -14,8 +14,7 @@ use crate::{
 
 /// The marker of an object that a claim has imported.
 pub fn import_marker(object: &Meta) -> Option<CopyMarker> {
-    let marker = object.copy_marker()?;
-    (marker.provider.is_some() && object.place() == (&marker.copy).into()).then_some(marker)
+    object.copy_marker().filter(|_| object.is_from_provider())
 }
 
 /// What the object is, if that keeps it from crossing. `named` says that a claim lists it in `names`.
@@ -40,8 +39,8 @@ pub fn forbidden(
         || meta.label("owner") == Some("helm") && meta.name.starts_with("sh.helm.")
     {
         Some("a Helm release")
-    } else if secret_type == REVISION {
-        Some("a stored revision of manifests")
+    } else if secret_type.starts_with(PREFIX) {
+        Some("a stored revision, a renewed token or a certificate of bindery's own")
     } else if flow == Flow::Import {
         None
     } else if import_marker(meta).is_some() {

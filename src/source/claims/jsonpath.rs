@@ -74,6 +74,21 @@ impl Path {
         distinct(flat).into_iter().filter_map(Value::as_str).collect()
     }
 
+    /// Has `change` alter each value that the path yields, alone or in a list.
+    pub fn for_each_mut(&self, root: &mut Value, change: &mut impl FnMut(&mut Value)) {
+        fn visit(value: &mut Value, chosen: &HashSet<usize>, change: &mut impl FnMut(&mut Value)) {
+            match (chosen.contains(&ptr::from_ref(value).addr()), value) {
+                (true, Value::Array(items)) => items.iter_mut().for_each(change),
+                (true, value) => change(value),
+                (false, Value::Array(items)) => items.iter_mut().for_each(|item| visit(item, chosen, change)),
+                (false, Value::Object(map)) => map.values_mut().for_each(|item| visit(item, chosen, change)),
+                (false, _) => {}
+            }
+        }
+        let chosen = self.select(root).into_iter().map(|value| ptr::from_ref(value).addr()).collect();
+        visit(root, &chosen, change);
+    }
+
     /// Whether the field at a schema path such as `.spec.users[*].secret`, or something below it, can
     /// affect the result. A field that a filter tests can.
     pub fn may_read(&self, schema_path: &str) -> bool {

@@ -69,7 +69,12 @@ impl Claims {
             spec.resource_selector.is_some() || spec.resources.iter().any(|bound| bound.name == resource)
         };
         spec.permission_claims.iter().enumerate().try_for_each(|(index, claim)| {
-            let unbound = claim.references.iter().find(|reference| !may_bind(&reference.resource));
+            let mirrored = claim.references.iter().find(|reference| spec.mirror(&reference.resource).is_some());
+ if let Some(ClaimReference { resource, .. }) = mirrored.filter(|_| claim.direction == Direction::ToProvider) {
+   let why = problem!(InvalidClaim, "a provider writes the objects of {resource}, and would choose what it is sent; remove the reference");
+   return Err(why.about(format!("permissionClaims[{index}]")));
+ }
+ let unbound = claim.references.iter().find(|reference| !may_bind(&reference.resource));
             let checked = unbound
                 .map_or_else(|| Claim::new(claim).map(drop), |path| Err(unbound_reference(&path.resource)));
             checked.map_err(|problem| problem.about(format!("permissionClaims[{index}]")))

@@ -27,7 +27,8 @@ pub struct Referrers<'a> {
 impl Referrers<'_> {
     /// Each type that may have any, with the namespace that they are in.
     fn types(&self) -> impl Iterator<Item = (Arc<SyncedType>, &str)> {
-        let is_read = |synced: &Arc<SyncedType>| synced.id.placed && reads(self.claims, &synced.id.resource);
+        let is_read =
+            |synced: &Arc<SyncedType>| synced.id.may_refer() && reads(self.claims, &synced.id.resource);
         self.pass.link.types().into_iter().filter(is_read).filter_map(|synced| {
             if synced.kind.namespaced {
                 synced.reaches(self.namespace).then_some((synced, self.namespace))
@@ -50,7 +51,8 @@ impl Referrers<'_> {
             while let Some(object) = lister.next().await {
                 // An object that has just been unbound no longer says where it was.
                 let placed_on = object.metadata.label(markers::PLACED_ON);
-                let here = placed_on.map_or(synced.retiring, |id| state.stands_for(id));
+                let here = placed_on.map_or(synced.retiring, |id| state.stands_for(id))
+                    || state.is_origin_of(&object.metadata);
                 if here && !object.metadata.deleting() {
                     names.extend(self.names_in(&synced, &object));
                 }
@@ -65,7 +67,10 @@ impl Referrers<'_> {
         let (pass, provider, mut names) = (self.pass, self.pass.link.provider(), HashMap::new());
         for (synced, near) in self.types() {
             let has_keys = pass.link.read(|state| state.ledger.of_type(&synced.id).next().is_some());
-            if synced.dormant && !has_keys || !provider.allowed.contains(&synced.id, near) {
+            if !synced.id.placed
+                || synced.dormant && !has_keys
+                || !provider.allowed.contains(&synced.id, near)
+            {
                 continue;
             }
             let far = pass.config.provider_namespace(&synced.id, near);
@@ -103,7 +108,10 @@ fn reads(claims: &[Claim], resource: &str) -> bool {
 
 /// Whether every resource that these claims read is synced, or has never had a copy.
 pub fn are_all_visible(pass: &Pass, claims: &[Claim]) -> bool {
-    let (types, recorded) = (pass.link.types(), pass.config.group.inventory_of(Flow::Bound));
+    let (types, recorded) = (
+        pass.link.types(),
+        [Flow::Bound, Flow::Mirror].map(|flow| pass.config.group.inventory_of(flow)).concat(),
+    );
     let mut read = recorded.iter().map(InventoryEntry::resource).filter(|name| reads(claims, name));
-    read.all(|resource| types.iter().any(|synced| synced.id.placed && synced.id.resource == resource))
+    read.all(|resource| types.iter().any(|synced| synced.id.may_refer() && synced.id.resource == resource))
 }

@@ -71,7 +71,7 @@ impl ClaimSource {
     fn is_record_unchanged(&self, Subject { pass, synced, key, .. }: Subject<'_>, copy: &Meta) -> bool {
         let types = pass.link.types();
         let is_bound = |path: &&ReferencePath| {
-            let mut bound = types.iter().filter(|synced| synced.id.flow == Flow::Bound);
+            let mut bound = types.iter().filter(|synced| synced.id.may_refer());
             bound.any(|it| it.id.resource == path.resource && (!it.retiring || pass.config.unbinding))
         };
         let selectors = self.claims.iter().filter_map(|claim| Some(claim.selector.as_ref()?.1.clone()));
@@ -163,7 +163,7 @@ impl Source for ClaimSource {
                 scope.listable(pass, kind, earlier.as_ref().map(|earlier| &earlier.covered), prepared).await;
         }
         let mut admitted = covered.clone();
-        for referring in prepared.types.iter().filter(|synced| synced.id.placed && !retiring) {
+        for referring in prepared.types.iter().filter(|synced| synced.id.may_refer() && !retiring) {
             if claims.iter().any(|claim| claim.reads(&referring.id.resource)) {
                 admitted.extend(referring.admitted.iter().cloned());
                 admitted.extend((!referring.kind.namespaced).then(|| scope.resolved.namespace.clone()));

@@ -139,3 +139,9 @@ fn a_key_that_is_too_long_for_flow_style_survives_packing() {
     let text = format!("apiVersion: v1\nkind: A\nmetadata:\n  name: a\n{}: b\n", "k\u{feff}".repeat(200));
     assert_eq!(pack(&vec![("a.yaml".into(), text.into())]).unwrap().objects, 1);
 }
+
+#[test]
+fn a_number_with_many_digits_survives_packing() {
+    let text = "apiVersion: v1\nkind: A\nmetadata:\n  name: a\nb: -9223372072036854775808\n";
+    assert_eq!(pack(&vec![("a.yaml".into(), text.into())]).unwrap().objects, 1);
+}

@@ -70,6 +70,8 @@ pub struct Memory {
     pub patience: Patience,
     /// In place of the sources, for `bindery diff`.
     local: Option<Files>,
+    /// Whether every provider is shown the newest revision, whatever a roll-out has ordered.
+    previews: bool,
     loaded: tokio::sync::Mutex<Loaded>,
     /// The digest of the sources at the last attempt, with the revisions that Flux gave them.
     last_read: Mutex<Option<Newest>>,
@@ -117,8 +119,13 @@ fn describe(inputs: &Inputs) -> Newest {
 }
 
 impl Memory {
-    pub fn new(patience: Patience, local: Option<Files>) -> Arc<Self> {
-        Arc::new(Self { patience, local, ..Self::default() })
+    pub fn new(patience: Patience) -> Arc<Self> {
+        Arc::new(Self { patience, ..Self::default() })
+    }
+
+    /// For `bindery diff`.
+    pub fn preview(local: Option<Files>) -> Arc<Self> {
+        Arc::new(Self { patience: Patience::Applied, local, previews: true, ..Self::default() })
     }
 
     pub(super) fn is_local(&self) -> bool {
@@ -149,7 +156,7 @@ impl Memory {
     pub(super) async fn serve(&self, pass: &Pass, scope: &Scope) -> Result<Assigned> {
         let (config, spec) = (&pass.config, &scope.resolved.spec);
         let newest = self.newest(config, scope).await;
-        if spec.rollout.is_none() || self.local.is_some() {
+        if spec.rollout.is_none() || self.previews {
             return self.move_to(pass, scope, newest, true).await;
         }
         let provider = pass.link.provider();

@@ -59,7 +59,7 @@ pub async fn apply_once(connection: Connection, given: Given) -> Result<Health> 
         return Err(problem!(InvalidManifest, "{} ({}): {fault}", manifest.origin, manifest.kind));
     }
     let supply = Supply::Given(Arc::new(set));
-    let memory = Memory::new(Patience::Applied, None);
+    let memory = Memory::new(Patience::Applied);
     let source = Manifests { supply, memory };
     let everywhere = |kind: &Kind| InventoryEntry {
         namespaces: [String::new()].into(),

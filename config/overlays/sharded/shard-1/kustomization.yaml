@@ -14,7 +14,14 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/args/-
         value: --shard-selector=bindery.dev/shard=shard-1
-  # config/default brings the Namespace.
+  # config/default brings the Service and the Namespace.
+  - patch: |
+      $patch: delete
+      apiVersion: v1
+      kind: Service
+      metadata:
+        name: bindery-webhook
+        namespace: bindery-system
   - patch: |
       $patch: delete
       apiVersion: v1

@@ -171,7 +171,7 @@ fn check_through_outages(cases: &[(&str, Scene, Answer)]) {
 fn a_new_object_goes_where_it_says_else_to_the_default_else_to_the_only_offer() {
     let naming = |name| Scene { names: Some(name), ..bound_for_east() };
     let unknown = || Nowhere(Reason::UnknownProvider);
-    check_through_outages(&[
+    check_through_outages(&vec![
         ("by name", naming("west"), Goes(WEST)),
         ("by ID", naming("west-id"), Goes(WEST)),
         ("with white space", naming(" west\n"), Goes(WEST)),
