@@ -33,7 +33,8 @@ pub const DEFAULT_NAMESPACE: &str = "bindery-system";
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
-    /// Where to serve /healthz, /readyz and /metrics. 0.0.0.0 and [::] mean both IP families
+    /// Where to serve /healthz, /readyz and /metrics, without TLS or authentication. 0.0.0.0 and [::] mean both
+    /// IP families
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
     /// Where to serve the admission webhook [default: nowhere]
@@ -42,7 +43,8 @@ pub struct Options {
     /// The https URL at which the API server reaches it; port 0 is the one listened on [default: the Service bindery-webhook]
     #[arg(long, value_name = "URL", requires = "webhook_listen", value_parser = webhook_url)]
     webhook_url: Option<url::Url>,
-    /// How long one poll of a provider lasts
+    /// How long one watch of a provider lasts, from 1s to 1h. A longer one saves requests and delays no change,
+    /// but a silent outage is noticed later
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = poll_window)]
     poll_window: Duration,
     /// Act as the consumer with this ID, after a restore into a new cluster

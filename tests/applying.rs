@@ -11,7 +11,6 @@ mod adoption;
 mod drift;
 mod edits;
 mod expressions;
-mod migration;
 mod order;
 mod random;
 

@@ -47,7 +47,7 @@ fn kubectl_get_bind_says_ready_or_why_not() {
     w.widget(&w.consumer, "a").apply(json!({"spec": {"size": 1}}));
     binding.wait_synced(1);
     let ready = table("bind");
-    assert_eq!(cells(&ready, 0), ["NAME", "READY", "PROVIDERS", "OBJECTS", "STATUS", "AGE"]);
+    assert_eq!(cells(&ready, 0), ["NAME", "READY", "PROVIDERS", "OBJECTS", "ROLLOUT", "STATUS", "AGE"]);
     assert_eq!(cells(&ready, 1)[..4], ["main", "True", "1/1", "1/1"]);
 
     w.widget(&w.east, "taken").apply(json!({"spec": {"size": 9}}));

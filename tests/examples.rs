@@ -2,29 +2,15 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{Cluster, World, documents, example, repository};
+use crate::harness::{Cluster, World, contexts, documents, example, repository};
 
 fn install(cluster: &Cluster, file: &str) {
     let text = fs::read_to_string(repository(&format!("hack/examples/{file}"))).unwrap();
     for crd in documents(&text) {
         cluster.install(crd);
     }
-}
-
-/// A kubeconfig with a context for each cluster.
-fn contexts(clusters: &[(&str, &Cluster)]) -> Value {
-    let mut file = json!({"apiVersion": "v1", "kind": "Config", "clusters": [], "users": [], "contexts": []});
-    for (name, cluster) in clusters {
-        let mut own = cluster.kubeconfig().json();
-        own["contexts"][0]["context"] = json!({"cluster": name, "user": name});
-        for section in ["clusters", "users", "contexts"] {
-            own[section][0]["name"] = json!(name);
-            file[section].as_array_mut().unwrap().push(own[section][0].take());
-        }
-    }
-    file
 }
 
 #[test]

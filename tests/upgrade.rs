@@ -22,6 +22,11 @@ fn assert_kept(before: &Value, after: &Value, path: &str) {
                 assert_kept(value, &after[name], &format!("{path}.{name}"));
             }
         }
+        Value::Array(items) if after.as_array().is_some_and(|now| now.len() == items.len()) => {
+            for (index, item) in items.iter().enumerate() {
+                assert_kept(item, &after[index], &format!("{path}[{index}]"));
+            }
+        }
         _ => assert_eq!(before, after, "{path}"),
     }
 }

@@ -69,7 +69,7 @@ fn a_wrong_spec_is_refused_with_the_fix() {
             json!({"permissionClaims": [{"resource": "pods", "direction": "ToProvider", "names": ["a"]}]}),
             "configmaps",
         ),
-        (json!({"manifests": [{}]}), "exactly one of configMapRef and secretRef"),
+        (json!({"manifests": [{}]}), "exactly one of configMapRef, secretRef and sourceRef"),
     ] {
         assert_refused(&binding, &w.widget_spec(changes), advice);
     }

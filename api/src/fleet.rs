@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Period, binding::OBJECT_NAME, status::unobserved};
 
-/// Finalizer on a FleetSync, until its memberships and their Secrets are deleted.
+/// Finalizer on a FleetSync, until its memberships and their Secrets are deleted. That needs neither a garbage
+/// collector nor the source, and `--cascade=orphan` does not keep them.
 pub const MEMBERS_FINALIZER: &str = "bindery.dev/members";
-/// Annotation on a membership and its Secret: `<FleetSync name>/<its own name>`. It is what makes them ours.
+/// Annotation on a membership and its Secret: `<FleetSync name>/<its own name>`. It is what makes them ours. No
+/// other object is ever overwritten or deleted.
 pub const MEMBER: &str = "bindery.dev/member";
 /// Label on a Google member and its Secret: the fleet host project.
 pub const PROJECT: &str = "bindery.dev/project";
@@ -51,25 +53,49 @@ pub const KUBECONFIG_KEY: &str = "kubeconfig";
 }]))]
 #[non_exhaustive]
 pub struct FleetSyncSpec {
-    /// The memberships of Google Cloud fleets, reached through Connect Gateway.
+    /// The memberships of Google Cloud fleets, reached through Connect Gateway. Set exactly one of gcp and
+    /// clusterAPI, and exactly one kind of credentials: there is no default chain.
+    ///
+    /// A membership is usable in the states READY, UPDATING and SERVICE_UPDATING. DELETING and clusterMissing
+    /// take its Secret away. In any other state it gets no Secret, and keeps one that it has. If scopes cannot
+    /// be read, the project stays Synced with a message, scope labels stay as they were, and a selector that
+    /// mentions a scope admits no new member.
+    ///
+    /// All members share one OAuth access token, whose only store is their Secrets. So a restart earns no new
+    /// one, and a fleet with no usable member earns one for each reading. It is renewed half way through its
+    /// life, and at once when the credentials change or Google refuses it. A renewal writes each Secret once,
+    /// and causes no sweep.
+    ///
+    /// An unchanged reading writes nothing. It costs four reads in this cluster (three without a key), and two
+    /// requests to Google for each project, plus one for each further page.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gcp: Option<Gcp>,
 
-    /// The Cluster objects of Cluster API in this namespace.
+    /// Every Cluster of cluster.x-k8s.io in this namespace, in v1beta1 or v1beta2, whichever the API server
+    /// prefers. Write {}. Its CRD may be installed later. A member's state is the Cluster's phase, and its
+    /// description the annotation kubernetes.io/description.
+    ///
+    /// A cluster is usable once its control plane is initialized. Its Secret follows the key value of the
+    /// Secret CLUSTER-kubeconfig. If that goes, the last copy stays and the membership says SecretNotFound. A
+    /// kubeconfig that Bindings refuse shows as UnsafeKubeconfig.
+    ///
+    /// An unchanged reading writes nothing. It costs seven reads, plus one for each further page.
     #[serde(default, rename = "clusterAPI", skip_serializing_if = "Option::is_none")]
     pub cluster_api: Option<ClusterApi>,
 
-    /// Only members with these labels. Unset: all.
+    /// Only members with these labels. Unset: all. A member that stops matching is removed at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::selector::schema")]
     pub selector: Option<LabelSelector>,
 
-    /// How often the inventory is read. Changes in this cluster do not wait for it.
+    /// How often the inventory is read. Changes in this cluster do not wait for it. A failed reading removes no
+    /// member, and is repeated with back-off, up to a minute. A FleetSync that hangs delays no other.
     #[serde(default = "default_interval")]
     #[educe(Default = default_interval())]
     pub interval: Period,
 
-    /// How long a member must stay missing before it is removed.
+    /// How long a member must stay missing before a full reading removes it. Its Secret is kept fresh
+    /// meanwhile. The time is kept in the membership, so it runs across restarts.
     #[serde(default = "default_grace_period")]
     #[educe(Default = default_grace_period())]
     pub grace_period: Period,
@@ -97,16 +123,21 @@ fn default_grace_period() -> Period {
     },
 ]))]
 pub struct Gcp {
-    /// The fleet host projects, by ID or number.
+    /// The fleet host projects, by ID or number. All locations are read. Removing a project removes its members
+    /// at once, and writing it the other way renames them. One that fails does not stop the others; one that
+    /// hangs holds them up for 30 s at most.
     #[schemars(length(min = 1, max = 64), inner(length(max = 30)), extend("x-kubernetes-list-type" = "set"))]
     pub project_ids: Vec<String>,
-    /// A service-account key, as JSON, in a Secret of this namespace. The URLs in it are ignored.
+    /// A key of type service_account, as JSON, in a Secret of this namespace. Only client_email, private_key
+    /// and private_key_id are read; its URLs are ignored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credentials_secret_ref: Option<CredentialsSecretRef>,
-    /// Keyless: exchange the token of a ServiceAccount in this namespace for Google's.
+    /// Keyless: a ten-minute token of a ServiceAccount in this namespace is exchanged at sts.googleapis.com.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub federation: Option<Federation>,
     /// Use the controller's own identity. Only in the controller's namespace, and with --gcp-workload-identity.
+    /// Without impersonate, its token is renewed 4 minutes before its end, since the metadata server has no new
+    /// one earlier.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub workload_identity: bool,
     /// The email of a Google service account to act as, with the credentials above.
@@ -136,7 +167,9 @@ pub struct Federation {
     /// The ServiceAccount in this namespace that Google trusts.
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub service_account_name: String,
-    /// The full name of the workload identity pool's provider.
+    /// The workload identity pool's provider, as
+    /// //iam.googleapis.com/projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/PROVIDER. The
+    /// ServiceAccount's token has that audience with https: in front.
     #[schemars(length(max = 253), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^//iam[.]googleapis[.]com/projects/[0-9]+/locations/global/workloadIdentityPools/[-a-z0-9]+/providers/[-a-z0-9]+$')",
         "message": "write //iam.googleapis.com/projects/<number>/locations/global/workloadIdentityPools/<pool>/providers/<provider>",
@@ -156,7 +189,8 @@ pub struct FleetSyncStatus {
     /// The generation of the spec that this status is about.
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
-    /// Ready, and Stalled while only a person can bring it back.
+    /// Ready: the whole inventory was read and mirrored, whether or not each member is usable. Stalled is
+    /// present while only a person can bring it back.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -236,11 +270,23 @@ pub struct FleetMembershipSpec {
     /// The source, as the FleetSync's spec calls it.
     pub source: String,
     /// What the source calls the cluster.
+    ///
+    /// The membership and its Secret are named FLEETSYNC-CLUSTER-HASH, with dashes for all but letters and
+    /// digits. The first part is cut to 24 characters, and the second so that the whole fits in 63. The 10 hex
+    /// digits come from the FleetSync's name and the cluster's place in the inventory, so two clusters of one
+    /// name never collide.
     pub name: String,
     /// The source's description of it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// Its labels as the source has them. metadata.labels has them in a form that Kubernetes accepts.
+    /// Its labels as the source has them. The membership and its Secret get them in a form that Kubernetes
+    /// accepts: a key or value that it would refuse is repaired, and gets a hash. Edits to either object are
+    /// undone, but labels and annotations that you add stay.
+    ///
+    /// Labels under bindery.dev and kube-bind.io are never copied, since they could forge a fleet or a scope.
+    /// Nor are those by which a GitOps tool would prune the member: app.kubernetes.io/instance,
+    /// app.kubernetes.io/managed-by, and those under argocd.argoproj.io, toolkit.fluxcd.io and
+    /// applyset.kubernetes.io.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// Its state, in the source's words.
@@ -273,7 +319,9 @@ pub struct GcpMember {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FleetMembershipStatus {
-    /// Ready: the cluster is usable, and its Secret is written.
+    /// Ready: the cluster is usable, and its Secret holds a kubeconfig that Bindings accept. Whether it answers
+    /// shows on the Bindings. The reason is Progressing until it is usable, Failed when it is being deleted or
+    /// is gone, and ResourceNotFound while the inventory lacks it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -12,19 +12,25 @@ pub const FIELD_MANAGER: &str = "bindery";
 /// What the name of every marker starts with, but for [`CLUSTER_ID`] and [`SCOPE_PREFIX`].
 pub const PREFIX: &str = "bindery.dev/";
 
-/// Label on a copy: [`Owner::label`].
+/// Label on a copy: the first 32 hex digits of the SHA-256 of `<consumer ID>/<namespace>/<name>` of its
+/// Binding.
 pub const OWNER: &str = "bindery.dev/owner";
-/// Annotation on a copy: a [`CopyMarker`].
+/// Annotation on a copy: JSON with `consumer`, `binding`, `source` and `copy`. The last two are
+/// `<group>/<kind>/<namespace>/<name>`, with no UID or version, so they survive a restore. An import also has
+/// `provider`, and a manifest `"manifest":true`. `binding` is for messages, and proves nothing. A copy is a
+/// Binding's only if the owner label and all the other fields match, so children that inherit markers are no
+/// copies.
 pub const COPY: &str = "bindery.dev/copy";
-/// Annotation on a copy: a digest of what was last applied.
+/// Annotation on a copy, and on a fleet's membership and Secret: a digest of what was last applied.
 pub const DIGEST: &str = "bindery.dev/digest";
-/// Annotation on a claimed copy: what picked it, as `name`, `selector:<digest>` or `reference:<digest>`, with commas.
+/// Annotation on a claimed copy or a mirror: what picked it, as `name`, `children`, `selector:<digest>` or
+/// `reference:<digest>`, with commas.
 pub const CLAIMED_BY: &str = "bindery.dev/claimed-by";
 /// Annotation on a mirrored child: its owner, as `<kind>/<name>`.
 pub const OWNED_BY: &str = "bindery.dev/owned-by";
-/// Label on a released copy: the [`OWNER`] label that it had.
+/// Label on a released copy: the owner label that it had.
 pub const RELEASED_BY: &str = "bindery.dev/released-by";
-/// Annotation on a released copy that `Orphan` kept, with the value `"true"`.
+/// Annotation on a copy that `Orphan` released, and on the exports that it refers to, with the value `"true"`.
 pub const ORPHANED: &str = "bindery.dev/orphaned";
 /// Label on a namespace that bindery created on a provider: the ID of the consumer.
 pub const CREATED_FOR: &str = "bindery.dev/created-for";
@@ -33,7 +39,7 @@ pub const CREATED_FOR: &str = "bindery.dev/created-for";
 pub const SYNC_FINALIZER: &str = "bindery.dev/sync";
 /// Label on a bound object: the ID of its provider.
 pub const PLACED_ON: &str = "bindery.dev/placed-on";
-/// Annotation on a bound object: its [`Owner`]. A heartbeat Lease has it too.
+/// Annotation on a bound object and on a heartbeat Lease: `<consumer ID>/<namespace>/<name>` of its Binding.
 pub const BINDING: &str = "bindery.dev/binding";
 /// Annotation on a bound object in trouble: `<Reason>: <message>`.
 pub const PROBLEM: &str = "bindery.dev/problem";
@@ -50,30 +56,35 @@ pub const ADOPT: &str = "bindery.dev/adopt";
 pub const REPLACES: &str = "bindery.dev/replaces";
 /// Annotation on a kubeconfig Secret, with the value `"true"`: its token may request its successor.
 pub const RENEW: &str = "bindery.dev/renew";
-/// Label on a Secret that holds such a successor: a digest of the name of the kubeconfig Secret.
+/// Label on the Secret that holds a renewed token: a digest of the name of the kubeconfig Secret.
 pub const TOKEN_OF: &str = "bindery.dev/token-of";
 /// Label on the Secret of the webhook's certificate, with the value `"true"`.
 pub const WEBHOOK: &str = "bindery.dev/webhook";
 /// Annotation that users change on a Binding or FleetSync, to start a sweep.
 pub const REQUESTED_AT: &str = "bindery.dev/requested-at";
 /// Annotation that users set on a Binding, to let a stage start: `<stage>@<revision>`, or several with commas.
+/// If the revision is rolled out again, the value has to change; any text may follow a space.
 pub const APPROVE: &str = "bindery.dev/approve";
-/// Annotation that `bindery rollout` sets on a Binding: `<request>@<revision> <time>`. Each value is acted on once.
+/// Annotation that `bindery rollout` sets on a Binding: `skip:<stage>`, `retry` or `undo:<revision>`, and then
+/// `@<revision> <time>`. Each value is acted on once.
 pub const ROLLOUT: &str = "bindery.dev/rollout";
-/// Annotation on a copy that a roll-out has created, and not adopted: the revision.
+/// Annotation on a copy that a roll-out has created, and not adopted: the revision. A rollback deletes only
+/// such copies.
 pub const CREATED_IN: &str = "bindery.dev/created-in";
 
 /// Annotation on a Binding: `<time> <selector>` of a shard that selects it too, and leaves it to another.
 pub const OTHER_SHARD: &str = "bindery.dev/other-shard";
 
-/// The type of the Secrets that store a revision, and their label, whose value is the revision.
+/// Type and label of the Secrets that store a revision; the label's value is the revision. They are named
+/// `bindery-<12 digits of the owner label>-<revision>-<n>`, and their keys `chunk`, joined, are gzip of JSON.
 pub const REVISION: &str = "bindery.dev/revision";
-/// Label on those Secrets: the owner label of their Binding.
+/// Label on the Secrets that store a revision: the owner label of their Binding.
 pub const REVISION_OF: &str = "bindery.dev/revision-of";
 /// Annotation on a copy whose name is filled in: digests of that name as written and of its provider's labels, and
 /// the provider's ID.
 pub const RENDERED_FROM: &str = "bindery.dev/rendered-from";
-/// Annotation on a copy that is no Secret, and has values from one, with the value `"true"`.
+/// Annotation on a copy that is no Secret, and has values from one, with the value `"true"`. It has `bindery
+/// diff` mask them after the source has changed.
 pub const CONFIDENTIAL: &str = "bindery.dev/confidential";
 
 /// Finalizer on a Binding, until it has let go of everything.
@@ -82,10 +93,15 @@ pub const UNBIND_FINALIZER: &str = "bindery.dev/unbind";
 pub const SECRET_FINALIZER: &str = "bindery.dev/in-use";
 /// Annotation on a CRD that bindery installed: `<namespace>/<name>` of the Binding that defines it.
 pub const DEFINED_BY: &str = "bindery.dev/defined-by";
-/// Label on a heartbeat Lease, with the value `"true"`.
+/// Label on the heartbeat Lease `bindery-<owner label>`, with the value `"true"`.
 pub const HEARTBEAT: &str = "bindery.dev/heartbeat";
+/// Label on the account and roles of `bindery export`: `<namespace>.<name>`.
+pub const EXPORT: &str = "bindery.dev/export";
+/// Annotation on the account of `bindery export`: JSON with what it was granted, for `bindery consumers`.
+pub const TERMS: &str = "bindery.dev/terms";
 
-/// Label on a fleet's memberships and Secrets: the name of the FleetSync.
+/// Label on a fleet's memberships and Secrets: the name of the FleetSync, cut and hashed if it is over 63
+/// characters.
 pub const FLEET: &str = "bindery.dev/fleet";
 /// Start of a label on a fleet's memberships and Secrets; the name of a Google scope follows.
 pub const SCOPE_PREFIX: &str = "scope.bindery.dev/";

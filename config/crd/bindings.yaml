@@ -43,15 +43,27 @@ spec:
             properties:
               admission:
                 default: Warn
-                description: 'What becomes of a write to a bound object that its provider would refuse: Warn, Deny or Off.'
+                description: |-
+                  A webhook dry-runs each new or changed spec of a bound object on its provider, and kubectl prints the
+                  provider's warnings. With Warn, a refusal is a warning too: the object is stored, and reports Rejected.
+                  With Deny it is an error; do not use that if the provider refuses objects whose Secrets have yet to go
+                  up. With Off, the provider is not asked.
+
+                  If the provider or bindery is slow or down, the object is admitted within 2 s. It is also admitted
+                  unchecked if its provider is not decided yet, lacks its namespace, or has somebody else's object of that
+                  name. Deletes, writes to /scale, changes to metadata alone and bindery's own writes are never sent.
                 enum:
                 - Warn
                 - Deny
-                - Off
-                type: string
+                - 'Off'
+                - false
+                x-kubernetes-preserve-unknown-fields: true
               conflictPolicy:
                 default: Fail
-                description: 'What to do about an unmarked object that stands where a copy belongs: Fail or Adopt.'
+                description: |-
+                  What to do about an unmarked object that stands where a copy belongs on a provider. Fail reports a
+                  Conflict, and Adopt takes the object over. Another owner's object is never taken, and imports are not
+                  affected.
                 enum:
                 - Fail
                 - Adopt
@@ -62,14 +74,22 @@ spec:
                 type: string
               deletionPolicy:
                 default: Protect
-                description: 'What becomes of copies at unbind, and of strays: Protect, Delete or Orphan.'
+                description: |-
+                  Protect deletes a copy only when its source is removed. Delete also deletes copies at unbind, pruned
+                  volumes, and strays that are younger than the Binding. Orphan never deletes a bound copy.
                 enum:
                 - Protect
                 - Delete
                 - Orphan
                 type: string
               dependsOn:
-                description: Bindings in this namespace that must be healthy on a cluster before that gets a new revision of the manifests.
+                description: |-
+                  Bindings in this namespace that must have applied their newest sources on a cluster, and be healthy
+                  there, before that cluster gets a new revision of the manifests. One that lacks the cluster, or has no
+                  manifests, must be Ready.
+
+                  Meanwhile this Binding reports DependencyNotReady, as it does for a cycle, and repairs drift against the
+                  revision that the cluster has. If both Bindings are deleted, this one's objects go first.
                 items:
                   description: An object in the same namespace.
                   properties:
@@ -85,23 +105,39 @@ spec:
                 type: array
               events:
                 default: true
-                description: Show the providers' Events on bound and mirrored objects.
+                description: |-
+                  Show the providers' Events on bound and mirrored objects. A restart repeats none, and this cluster's own
+                  TTL removes them.
+
+                  This needs list and watch on Events in the provider's namespace. For cluster-scoped objects that is the
+                  namespace default, which bindery export does not grant. Without the right, all else works. Messages are
+                  cut to one line of 900 bytes. Each provider may send 300 Events at once and then 5 a second; the rest
+                  are dropped.
                 type: boolean
               healthChecks:
-                description: What ready means, for resources that have no condition Ready.
+                description: |-
+                  What ready means for a resource, in place of the built-in rules: either a condition, or CEL expressions.
+
+                  An expression may have 1,024 bytes, and all of a Binding's 32 KiB. It may take 10,000 iterations and 0.5
+                  s; after an overrun, it rests for a minute. It may use CEL's standard functions and macros, with matches
+                  at most 4 times, and none of Kubernetes' extensions. One that does not compile, gives no boolean or
+                  passes a limit makes Ready false with InvalidExpression, even without wait. Objects go on being synced.
                 items:
                   description: What ready means for one resource.
                   properties:
                     condition:
-                      description: The type of the condition that must be True.
+                      description: The type of a condition that must be present, True, and not about an older generation.
                       minLength: 1
                       type: string
                     failed:
-                      description: A CEL expression that is true when it has failed.
+                      description: A CEL expression that is true when it has failed. If it reads a missing field, the copy has not failed.
                       nullable: true
                       type: string
                     ready:
-                      description: A CEL expression over the object's top-level fields, which is true when it is ready.
+                      description: |-
+                        A CEL expression over the object's top-level fields, which is true when it is ready. If it reads a
+                        missing field, the copy is in progress. No expression runs while status.observedGeneration is out of
+                        date.
                       nullable: true
                       type: string
                     resource:
@@ -120,11 +156,14 @@ spec:
                 - resource
                 x-kubernetes-list-type: map
               heartbeat:
-                description: Keep a Lease on each provider that names this cluster and Binding.
+                description: |-
+                  Keep a Lease on each provider that names this cluster and Binding, for bindery consumers. It is renewed
+                  every poll window, counts as silent after three, and goes at unbind. Keep it out of a namespace where an
+                  operator elects its leader.
                 nullable: true
                 properties:
                   namespace:
-                    description: A namespace on each provider.
+                    description: An existing namespace on each provider.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -132,7 +171,11 @@ spec:
                 - namespace
                 type: object
               ignoreFields:
-                description: Fields of copies that something else manages, such as the replicas of an autoscaler.
+                description: |-
+                  Fields of copies that something else manages, such as the replicas of an autoscaler. They are sent when
+                  a copy is created. After that their live value stays, also through edits of the source.
+
+                  If a resource here or in healthChecks matches no object, the message of Ready says so.
                 items:
                   description: Fields that are sent when a copy is created, and then left to others.
                   properties:
@@ -145,7 +188,7 @@ spec:
                       nullable: true
                       type: string
                     paths:
-                      description: JSON Pointers, such as /spec/replicas. A * stands for every item or key.
+                      description: JSON Pointers, such as /spec/replicas. Write ~1 for a / in a key. A * stands for every item or key.
                       items:
                         maxLength: 512
                         type: string
@@ -170,14 +213,19 @@ spec:
                 type: array
               interval:
                 default: 10m
-                description: How often everything is compared. Changes do not wait for it.
+                description: How often everything is compared, less up to 10% of jitter. Changes do not wait for it.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: write a duration of at least 1s in whole h, m, s or ms, such as 30s or 1h30m
                   rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
               kubeconfigSecretRef:
-                description: 'The one provider: a Secret in this namespace that holds its kubeconfig.'
+                description: |-
+                  The one provider: a Secret in this namespace that holds its kubeconfig. The provider is named after the
+                  Secret.
+
+                  Set exactly one of kubeconfigSecretRef, providers and providerSelector. Changing from one to another
+                  loses nothing.
                 nullable: true
                 properties:
                   context:
@@ -197,7 +245,12 @@ spec:
                 - name
                 type: object
               manifests:
-                description: The ConfigMaps, Secrets and Flux sources in this namespace that hold manifests for every provider.
+                description: |-
+                  The ConfigMaps, Secrets and Flux sources in this namespace that hold manifests for every provider.
+
+                  If one source is missing, unreadable or without any object, nothing new is applied or pruned. All
+                  sources together may unpack to 32 MiB and 20,000 objects. One document may have about 250,000 lines and
+                  110 levels, and the anchors of one file may copy 48 MiB.
                 items:
                   description: One source of manifests.
                   properties:
@@ -226,7 +279,14 @@ spec:
                       - name
                       type: object
                     sourceRef:
-                      description: A Flux source in this namespace.
+                      description: |-
+                        A Flux source in this namespace, from Flux 2.6 or later. It is read as the Binding's account.
+
+                        Its artifact must lie under that source's own path on an allowed host, and match its digest. Redirects
+                        are not followed. It may have 64 MiB, and 512 MiB unpacked, and must arrive within timeout. Each
+                        artifact is downloaded once, and then stored. If the source is missing or not ready, or its artifact
+                        cannot be fetched, the Binding reports SourceNotReady: providers keep their revision, with drift
+                        repaired, and nothing is pruned.
                       nullable: true
                       properties:
                         kind:
@@ -242,7 +302,9 @@ spec:
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
                         path:
-                          description: 'Every .yaml, .yml and .json file under this path is read. Default: the root.'
+                          description: |-
+                            Every .yaml, .yml and .json file under this path is read. Default: the root. A kustomization.yaml or
+                            Chart.yaml there is InvalidManifest, and the message gives the command that renders it.
                           maxLength: 1024
                           type: string
                       required:
@@ -250,7 +312,17 @@ spec:
                       - name
                       type: object
                     substitute:
-                      description: Replace each ${{ expression }} with its value, by CEL over values and provider.
+                      description: |-
+                        Replace each ${{ expression }} with its value, by CEL over values and provider. That has name, id, and
+                        the labels and annotations of its Secret, without the annotations of bindery, kubectl, kapp and Rancher.
+                        A Binding may have 1,000 different expressions.
+
+                        A string that is one whole expression takes the value's type, so write string(values.replicas) where
+                        Kubernetes wants text. A value is never parsed as YAML. Write $${{ for a literal ${{.
+
+                        If an expression fails, that provider alone reports InvalidManifest, and nothing is applied or pruned
+                        there. A manifest that reads an annotation is treated as a Secret in messages and diffs. If a change to
+                        a provider's labels gives an object another name, the old object is released, not pruned.
                       type: boolean
                   type: object
                   x-kubernetes-validations:
@@ -262,7 +334,12 @@ spec:
                 default:
                   clusterScopedName: '{name}'
                   namespace: '{namespace}'
-                description: Where copies go on a provider. Immutable.
+                description: |-
+                  Where copies go on a provider. Immutable.
+
+                  A namespace over 63 characters, or a name over 253, is cut and gets a hash. A namespaced copy keeps its
+                  name. If two objects map to one place, the first has it and the other reports Conflict. Names inside a
+                  spec are rewritten only if resources lists them under references.
                 properties:
                   clusterScopedName:
                     default: '{name}'
@@ -274,7 +351,10 @@ spec:
                       rule: self.matches('^([a-z0-9.-]|[{]name[}]|[{]consumer[}])+$') && self.contains('{name}')
                   namespace:
                     default: '{namespace}'
-                    description: 'The namespace of a copy. It may hold {namespace}, and {consumer}: 8 hex digits made from this cluster''s ID.'
+                    description: |-
+                      The namespace of a copy. It may hold {namespace}, and {consumer}: the first 8 hex digits of the SHA-256
+                      of this cluster's ID, which lets consumers share a provider. Without {namespace}, all copies gather in
+                      one.
                     maxLength: 128
                     type: string
                     x-kubernetes-validations:
@@ -282,7 +362,13 @@ spec:
                       rule: self.matches('^([a-z0-9-]|[{]namespace[}]|[{]consumer[}])+$') && !self.startsWith('-') && !self.endsWith('-')
                 type: object
               namespaceSelector:
-                description: 'The namespaces that are covered. Unset: this one. Empty: all.'
+                description: |-
+                  The namespaces that are covered. Unset: this one. Empty: all. It needs serviceAccountName, or a Binding
+                  in the controller's namespace; otherwise the Binding reports AccessDenied, and covers none.
+
+                  When a namespace stops matching, its placed objects are still served, and no new ones are taken. Copies
+                  that claims by names or selector made for it stay, without updates, while it has objects on their
+                  provider. After the last object they are unbound, by the next sweep at the latest.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -328,7 +414,16 @@ spec:
                       rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               permissionClaims:
-                description: Secrets and ConfigMaps that cross with the objects.
+                description: |-
+                  Secrets and ConfigMaps that cross with the objects. A provider cannot add any claim.
+
+                  A copy keeps its name, in the mapped namespace. Of its content, only data, binaryData, type and
+                  immutable cross. An immutable copy is re-created when its source is. An export goes up before the object
+                  that refers to it. A source that does not exist is no error, and crosses when it appears. Sources get no
+                  finalizer.
+
+                  Copies by names or selector stay as they are, and are not counted, while the Binding's account cannot
+                  list their namespace, or namespaceSelector reports AccessDenied.
                 items:
                   description: 'Secrets or ConfigMaps that cross: those that names, selector or references pick.'
                   properties:
@@ -339,7 +434,10 @@ spec:
                       - FromProvider
                       type: string
                     keys:
-                      description: 'Only these keys cross. Default: all.'
+                      description: |-
+                        Only these keys cross. Default: all. A Secret that loses a key becomes Opaque. If several claims pick
+                        one object, the keys of all cross. This hides nothing from someone who can read the kubeconfig, since
+                        RBAC gives its account the whole Secret.
                       items:
                         type: string
                       type: array
@@ -352,17 +450,28 @@ spec:
                       maxItems: 256
                       type: array
                     references:
-                      description: Objects that bound objects name, in their namespace and for their provider.
+                      description: |-
+                        Objects that bound objects name, in their namespace and for their provider, while their copy is ours or
+                        about to be. For a cluster-scoped object, that is the Binding's namespace.
                       items:
                         description: A place in bound objects that holds the names of claimed objects.
                         properties:
                           jsonPath:
-                            description: A path in kubectl's dialect, such as .spec.secretName. It may yield a list.
+                            description: |-
+                              A path in kubectl's dialect, with or without braces, such as .spec.secretName. Wildcards, indexes,
+                              slices and filters work, and a backslash escapes a dot in a key.
+
+                              It yields up to 1,000 names. A missing field yields none, and neither does a value that is no valid
+                              name. Of metadata it sees the name, namespace, labels and annotations. For ToProvider it does not see
+                              status, so a provider cannot choose what it is sent. For FromProvider, a path into status lets the
+                              provider choose the names.
                             maxLength: 1024
                             minLength: 1
                             type: string
                           resource:
-                            description: The bound resource, as plural.group.
+                            description: |-
+                              The bound resource, as plural.group. If the Binding does not bind it, it reports InvalidClaim and writes
+                              nothing.
                             type: string
                           suffix:
                             description: Appended to each name that the path yields.
@@ -435,7 +544,11 @@ spec:
                 maxItems: 64
                 type: array
               providerSelector:
-                description: Every Secret in this namespace with these labels is a provider, named after the Secret.
+                description: |-
+                  Every Secret in this namespace with these labels is a provider, named after the Secret.
+
+                  Such a provider has no pinned ID: if its Secret leads to another cluster, that is a new provider, and
+                  objects placed on the old one report UnknownProvider. Imported Secrets are never selected.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -526,7 +639,9 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               resourceSelector:
-                description: Also bind every CRD on a provider that has these labels.
+                description: |-
+                  Also bind every CRD on a provider that has these labels, up to 256. When a CRD stops matching, its
+                  placed objects are still served, and no new ones are taken.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -572,19 +687,38 @@ spec:
                       rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                 type: object
               resources:
-                description: The providers' CRDs to bind.
+                description: |-
+                  The providers' CRDs to bind.
+
+                  CRDs in Kubernetes' built-in groups and in bindery.dev cannot be bound. Do not run the resource's
+                  operator in this cluster too, since both would act on the objects.
                 items:
                   description: A CRD to bind.
                   properties:
                     mirror:
-                      description: Bring the provider's objects down, read-only, and send none up.
+                      description: |-
+                        Bring the provider's objects down with their status, up to 10,000 from each provider, and send none up.
+
+                        A local change to a field that came down is undone, and a mirror goes when its original or its bound
+                        owner does. A local object of that name is a Conflict, and is never replaced. If two providers or
+                        Bindings mirror one name, the first keeps it. Mirrors do not count for Healthy. Owner references do not
+                        come down: the annotation bindery.dev/owned-by names the owner.
+
+                        At unbind, mirrors are released or deleted as imports are. A released mirror never goes up, even if its
+                        resource is then bound. If a bound resource becomes a mirrored one, its copies are released under every
+                        policy, and the local objects stay. A claim may import what a mirror refers to. It may not export that,
+                        since the provider would choose what it is sent.
                       nullable: true
                       properties:
                         children:
-                          description: Those whose owner references lead to a copy of this Binding.
+                          description: |-
+                            Those whose owner references lead to a copy of this Binding, directly or through other mirrored
+                            children. Each step is checked by its UID. A child lands in its owner's namespace.
                           type: boolean
                         selector:
-                          description: Those with these labels.
+                          description: |-
+                            Those with these labels. For a namespaced resource, each namespace needs one of its own on the provider.
+                            A cluster-scoped mirror keeps its name, and needs serviceAccountName or the controller's namespace.
                           nullable: true
                           properties:
                             matchExpressions:
@@ -641,12 +775,23 @@ spec:
                       - message: write the name of a CRD as <plural>.<group>, such as clusters.postgresql.cnpg.io
                         rule: self.matches('^[a-z0-9-]+([.][a-z0-9-]+){2,}$')
                     references:
-                      description: Fields that name other bound objects.
+                      description: |-
+                        Fields that name other bound objects, up to 100 in one object.
+
+                        If a field names a bound object of this Binding, its name and namespace are rewritten by mapping. The
+                        referrer is placed on the same provider, even one that drains, and goes up after that object. If it is
+                        already on another provider, it reports PlacementChanged and is not updated. Objects that name each
+                        other go up in any order.
+
+                        Any other name is left as written, and means the provider's own object. So create an issuer before its
+                        certificates. A name that has been rewritten stays so when its object is deleted.
                       items:
                         description: A field that names another object.
                         properties:
                           jsonPath:
-                            description: It yields a name, or an object with name and perhaps kind, group and namespace.
+                            description: |-
+                              A path, as in a claim. It yields a name, or an object with name and perhaps kind, group and namespace.
+                              One with another kind or group is skipped. Without a kind, it means the first entry that has this path.
                             maxLength: 1024
                             minLength: 1
                             type: string
@@ -662,7 +807,23 @@ spec:
                       type: array
                     schema:
                       default: Follow
-                      description: 'How this cluster''s CRD follows the provider''s: Follow, Force or External.'
+                      description: |-
+                        How this cluster's CRD follows the provider's.
+
+                        Follow installs it, and takes every change that loses nothing. While objects exist, it holds back a
+                        change that removes or retypes a field, or gives a default to a path that a claim reads
+                        (SchemaMismatch). Force takes every change, so a removed field loses its stored values for good. With
+                        External, someone else installs it. A CRD that bindery did not install is never changed (ForeignCRD),
+                        nor is a CRD's scope or kind.
+
+                        If the provider's CRD has a conversion webhook, this cluster serves only the version that is synced,
+                        without the webhook. Versions that were stored earlier stay, unserved. A field of the CRD that this
+                        cluster's Kubernetes lacks, such as selectableFields, is left out.
+
+                        Bindings share a CRD. The one in its annotation bindery.dev/defined-by defines it, from the first of its
+                        providers that offers it; when that one goes, another takes over. For any other provider, SchemaMismatch
+                        names the paths that differ. It still takes new objects, unless defaults differ. An object with a field
+                        that it lacks is Rejected, so no field is dropped silently.
                       enum:
                       - Follow
                       - Force
@@ -684,12 +845,31 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               rollout:
-                description: 'Deliver each new revision of the manifests in stages. Unset: to every provider at once.'
+                description: |-
+                  Deliver each new revision of the manifests in stages. Unset: to every provider at once.
+
+                  Only the manifests, substitute and values are staged. Any other edit takes effect everywhere at once,
+                  and so does removing rollout.
+
+                  Until its turn, a provider keeps its revision, with drift repaired. One that joins gets the new revision
+                  if its stage has passed, else the last completed one, and takes no turn in a soak that has begun. One
+                  that leaves stops nothing. One that is waiting never moves into a stage that has passed. If its labels
+                  change its values, it is rendered again at once, at the revision that it has.
+
+                  A newer revision starts at the first stage, and no soak or approval carries over. After a restart, the
+                  roll-out goes on from status.rollout, timers included. A Binding that is restored without status starts
+                  at the first stage, with no revision to return to.
                 nullable: true
                 properties:
                   deadline:
                     default: 10m
-                    description: How long one provider may take to become healthy.
+                    description: |-
+                      How long one provider may take to become healthy. The time does not run while it waits for dependsOn,
+                      and it keeps its turn meanwhile.
+
+                      A provider that is unreachable before its write takes nobody's turn. After the deadline it is skipped
+                      and named, and it catches up when it returns. One that goes dark after its write fails at the deadline.
+                      A stage in which no provider has succeeded does not pass.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -699,8 +879,8 @@ spec:
                     default: 5
                     description: How many completed revisions are kept, the present one among them.
                     format: int32
-                    maximum: 20.0
-                    minimum: 1.0
+                    maximum: 20
+                    minimum: 1
                     type: integer
                   onFailure:
                     default: Rollback
@@ -715,22 +895,24 @@ spec:
                       description: Providers that get a revision together.
                       properties:
                         approval:
-                          description: Wait, before it starts, for the annotation bindery.dev/approve with the value stage@revision.
+                          description: |-
+                            Wait, before it starts, for bindery rollout approve, or the annotation bindery.dev/approve with the
+                            value stage@revision.
                           type: boolean
                         maxFailures:
                           default: 0
                           description: How many of them may fail before the revision has failed.
                           format: int32
-                          minimum: 0.0
+                          minimum: 0
                           type: integer
                         maxParallel:
                           description: 'How many of them are in progress at a time: a count, or a share such as 25%, rounded up. Default: all.'
-                          maxLength: 4
                           nullable: true
+                          pattern: ^(100|[1-9][0-9]?)%$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: write a count of at least 1 without quotes, or a share from 1% to 100%
-                            rule: 'type(self) == int ? self >= 1 && self <= 1000000 : self.matches(''^(100|[1-9][0-9]?)%$'')'
+                            rule: 'type(self) == int ? self >= 1 && self <= 1000000 : self == ''100%'' || self != ''0%'' && size(self) < 4 && self.endsWith(''%'')'
                         name:
                           description: What status and approvals call it.
                           maxLength: 63
@@ -783,7 +965,9 @@ spec:
                                 rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                           type: object
                         soak:
-                          description: How long they must stay healthy before the stage has passed.
+                          description: |-
+                            How long they must stay healthy, from when the last has its result. A failure during the soak counts. A
+                            provider that is in progress again at its end is waited for, up to the deadline.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -811,7 +995,9 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
               suspend:
-                description: Pause. A suspended Binding still unbinds when it is deleted.
+                description: |-
+                  Pause. Deleted objects wait too, but a deleted Binding still unbinds, and tokens still renew. The time
+                  counts for no soak and no deadline.
                 type: boolean
               timeout:
                 default: 30s
@@ -822,7 +1008,9 @@ spec:
                 - message: write a duration of at least 1s in whole h, m, s or ms, such as 30s or 1h30m
                   rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
               values:
-                description: What sources with substitute can refer to. Every entry that matches a provider applies, and later ones win.
+                description: |-
+                  What sources with substitute can refer to. Every entry that matches a provider applies, and later ones
+                  win.
                 items:
                   description: Values for some providers.
                   properties:
@@ -882,7 +1070,7 @@ spec:
                 maxItems: 64
                 type: array
               wait:
-                description: Be Ready only once every copy is healthy.
+                description: Be Ready only while every copy is healthy. Waiting has no deadline, and delays no later change.
                 type: boolean
             type: object
             x-kubernetes-validations:

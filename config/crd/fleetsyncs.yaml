@@ -40,15 +40,41 @@ spec:
             description: Which inventory of clusters to mirror.
             properties:
               clusterAPI:
-                description: The Cluster objects of Cluster API in this namespace.
+                description: |-
+                  Every Cluster of cluster.x-k8s.io in this namespace, in v1beta1 or v1beta2, whichever the API server
+                  prefers. Write {}. Its CRD may be installed later. A member's state is the Cluster's phase, and its
+                  description the annotation kubernetes.io/description.
+
+                  A cluster is usable once its control plane is initialized. Its Secret follows the key value of the
+                  Secret CLUSTER-kubeconfig. If that goes, the last copy stays and the membership says SecretNotFound. A
+                  kubeconfig that Bindings refuse shows as UnsafeKubeconfig.
+
+                  An unchanged reading writes nothing. It costs seven reads, plus one for each further page.
                 nullable: true
                 type: object
               gcp:
-                description: The memberships of Google Cloud fleets, reached through Connect Gateway.
+                description: |-
+                  The memberships of Google Cloud fleets, reached through Connect Gateway. Set exactly one of gcp and
+                  clusterAPI, and exactly one kind of credentials: there is no default chain.
+
+                  A membership is usable in the states READY, UPDATING and SERVICE_UPDATING. DELETING and clusterMissing
+                  take its Secret away. In any other state it gets no Secret, and keeps one that it has. If scopes cannot
+                  be read, the project stays Synced with a message, scope labels stay as they were, and a selector that
+                  mentions a scope admits no new member.
+
+                  All members share one OAuth access token, whose only store is their Secrets. So a restart earns no new
+                  one, and a fleet with no usable member earns one for each reading. It is renewed half way through its
+                  life, and at once when the credentials change or Google refuses it. A renewal writes each Secret once,
+                  and causes no sweep.
+
+                  An unchanged reading writes nothing. It costs four reads in this cluster (three without a key), and two
+                  requests to Google for each project, plus one for each further page.
                 nullable: true
                 properties:
                   credentialsSecretRef:
-                    description: A service-account key, as JSON, in a Secret of this namespace. The URLs in it are ignored.
+                    description: |-
+                      A key of type service_account, as JSON, in a Secret of this namespace. Only client_email, private_key
+                      and private_key_id are read; its URLs are ignored.
                     nullable: true
                     properties:
                       key:
@@ -64,11 +90,14 @@ spec:
                     - name
                     type: object
                   federation:
-                    description: 'Keyless: exchange the token of a ServiceAccount in this namespace for Google''s.'
+                    description: 'Keyless: a ten-minute token of a ServiceAccount in this namespace is exchanged at sts.googleapis.com.'
                     nullable: true
                     properties:
                       audience:
-                        description: The full name of the workload identity pool's provider.
+                        description: |-
+                          The workload identity pool's provider, as
+                          //iam.googleapis.com/projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/PROVIDER. The
+                          ServiceAccount's token has that audience with https: in front.
                         maxLength: 253
                         type: string
                         x-kubernetes-validations:
@@ -92,7 +121,10 @@ spec:
                     - message: write the account's email, such as bindery@prod-fleet.iam.gserviceaccount.com
                       rule: self.matches('^[a-z0-9][-a-z0-9._]*@[-a-z0-9.]+$')
                   projectIds:
-                    description: The fleet host projects, by ID or number.
+                    description: |-
+                      The fleet host projects, by ID or number. All locations are read. Removing a project removes its members
+                      at once, and writing it the other way renames them. One that fails does not stop the others; one that
+                      hangs holds them up for 30 s at most.
                     items:
                       maxLength: 30
                       type: string
@@ -101,7 +133,10 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   workloadIdentity:
-                    description: Use the controller's own identity. Only in the controller's namespace, and with --gcp-workload-identity.
+                    description: |-
+                      Use the controller's own identity. Only in the controller's namespace, and with --gcp-workload-identity.
+                      Without impersonate, its token is renewed 4 minutes before its end, since the metadata server has no new
+                      one earlier.
                     type: boolean
                 required:
                 - projectIds
@@ -113,7 +148,9 @@ spec:
                   rule: self.projectIds.all(id, id.matches('^([a-z][-a-z0-9]*[a-z0-9]|[0-9]+)$'))
               gracePeriod:
                 default: 5m
-                description: How long a member must stay missing before it is removed.
+                description: |-
+                  How long a member must stay missing before a full reading removes it. Its Secret is kept fresh
+                  meanwhile. The time is kept in the membership, so it runs across restarts.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -121,14 +158,16 @@ spec:
                   rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
               interval:
                 default: 1m
-                description: How often the inventory is read. Changes in this cluster do not wait for it.
+                description: |-
+                  How often the inventory is read. Changes in this cluster do not wait for it. A failed reading removes no
+                  member, and is repeated with back-off, up to a minute. A FleetSync that hangs delays no other.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
                 - message: write a duration of at least 1s in whole h, m, s or ms, such as 30s or 1h30m
                   rule: self.matches('^([0-9]{1,6}(ms|s|m|h))+$') && duration(self) >= duration('1s')
               selector:
-                description: 'Only members with these labels. Unset: all.'
+                description: 'Only members with these labels. Unset: all. A member that stops matching is removed at once.'
                 nullable: true
                 properties:
                   matchExpressions:
@@ -184,7 +223,9 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready, and Stalled while only a person can bring it back.
+                description: |-
+                  Ready: the whole inventory was read and mirrored, whether or not each member is usable. Stalled is
+                  present while only a person can bring it back.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

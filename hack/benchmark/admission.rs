@@ -17,8 +17,8 @@ use crate::{
     probe::percentile,
     producer::create_all,
     report::{Target::AtMost, Unit},
-    rig::{BINDINGS, Controller, eventually, mark, widget},
-    stage::{BINDING, NAMESPACE, SAMPLING, Stage},
+    rig::{BINDINGS, eventually, mark, widget},
+    stage::{BINDING, NAMESPACE, SAMPLING, Stage, WEBHOOK},
 };
 
 const OBJECTS: u32 = 100;
@@ -26,10 +26,7 @@ const SETTLE: Duration = Duration::from_secs(3);
 
 pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let mut stage = Stage::up(bench, dir).await?;
-    stage.controller.kill().await?;
-    let flags =
-        ["--namespace", NAMESPACE, "--webhook-listen", "127.0.0.1:0", "--webhook-url", "https://127.0.0.1:0"];
-    stage.controller = Controller::start(&bench.program, &stage.servers, &flags).await?;
+    stage.restart(bench, WEBHOOK).await?;
     let baseline = Baseline::direct(bench, &stage).await?;
     create_all(stage.sources(), 0..OBJECTS).await?;
     stage.bind(&stage.access, OBJECTS).await?;

@@ -33,6 +33,7 @@ pub struct Baseline {
     pub consumer: Raw,
     pub provider: Raw,
     pub concurrency: usize,
+    pub http2: bool,
 }
 
 impl Baseline {
@@ -58,7 +59,7 @@ impl Baseline {
         for raw in [&consumer, &provider] {
             rewrite(raw, tuning.concurrency, u32::try_from(tuning.concurrency)?).await?;
         }
-        Ok(Self { consumer, provider, concurrency: tuning.concurrency })
+        Ok(Self { consumer, provider, concurrency: tuning.concurrency, http2: tuning.http2 })
     }
 
     fn sources(&self) -> Objects<'_> {

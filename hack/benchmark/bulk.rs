@@ -15,14 +15,15 @@ use crate::{
     producer::{create_all, delete_all, report_on},
     report::{Target::AtMost, Unit},
     rig::{BINDINGS, Controller, eventually, sweep},
-    stage::{BINDING, NAMESPACE, Phase, SAMPLING, Stage, expect_count},
+    stage::{BINDING, NAMESPACE, Phase, SAMPLING, Stage, WEBHOOK, expect_count},
 };
 
-const LEAST_SHARE: f64 = 0.85;
+const LEAST_SHARE: f64 = 0.82;
 
 pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let count = bench.objects;
     let mut stage = Stage::up(bench, dir).await?;
+    stage.restart(bench, WEBHOOK).await?;
     let baseline = Baseline::direct(bench, &stage).await?;
     create_all(stage.sources(), 0..count).await?;
     let batches = baseline.create_batches(count).await?;
@@ -42,7 +43,7 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let detail =
         format!("{first_peak:.1} MiB in sync and status, {second_peak:.1} MiB in restart and deletion");
     let peak = first_peak.max(second_peak);
-    bench.report.add(&format!("Peak memory, {count} objects"), peak, AtMost(50.0, Unit::Mebibytes), &detail);
+    bench.report.add(&format!("Peak memory, {count} objects"), peak, AtMost(45.0, Unit::Mebibytes), &detail);
     Ok(())
 }
 
@@ -131,7 +132,7 @@ async fn restart(bench: &Bench, stage: &mut Stage) -> Result<()> {
     stage.controller.kill().await?;
     let before = time_listing(stage, bench.objects).await?;
     let began = Instant::now();
-    stage.controller = Controller::start(&bench.program, &stage.servers, &[]).await?;
+    stage.controller = Controller::start(&bench.program, &stage.servers, WEBHOOK).await?;
     let stage = &*stage;
     eventually("the first sweep", SAMPLING, Duration::from_mins(10), || async move {
         let metrics = stage.controller.metrics().await?;

@@ -17,7 +17,7 @@ use tokio::process::Command;
 use crate::{
     Bench,
     report::{Target::AtMost, Unit},
-    rig::{Access, BINDINGS, CONFIG_MAPS, Controller, SECRETS, eventually},
+    rig::{Access, BINDINGS, CONFIG_MAPS, SECRETS, eventually},
     stage::{NAMESPACE, SAMPLING, Stage},
 };
 
@@ -113,26 +113,7 @@ async fn deliver(stage: &Stage, name: &str, count: usize, access: &Access, sourc
 
 pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let mut stage = Stage::up(bench, dir).await?;
-    let verbs = "--verb=get,list,watch,create,patch,delete";
-    kubectl(&stage, &["create", "serviceaccount", "fleet"]).await?;
-    kubectl(
-        &stage,
-        &["create", "clusterrole", "fleet", verbs, "--resource=configmaps,customresourcedefinitions"],
-    )
-    .await?;
-    kubectl(
-        &stage,
-        &[
-            "create",
-            "clusterrolebinding",
-            "fleet",
-            "--clusterrole=fleet",
-            &format!("--serviceaccount={NAMESPACE}:fleet"),
-        ],
-    )
-    .await?;
-    let token = String::from_utf8(kubectl(&stage, &["create", "token", "fleet"]).await?)?.trim().to_owned();
-    let access = Access { token, ..stage.servers.admin("provider")? };
+    let access = stage.fleet_access().await?;
 
     let (text, file) = (bundle("${{ provider.name }}"), dir.join("bundle.json"));
     fs::write(&file, &text)?;
@@ -151,8 +132,7 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
         &detail,
     );
 
-    stage.controller.kill().await?;
-    stage.controller = Controller::start(&bench.program, &stage.servers, &[]).await?;
+    stage.restart(bench, &[]).await?;
     let seconds = deliver(&stage, "many", PROVIDERS, &access, &source).await?;
     crate::rig::sweep(stage.consumer.objects(BINDINGS, NAMESPACE), "many").await?;
     let (peak, detail) =

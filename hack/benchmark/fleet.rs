@@ -67,7 +67,7 @@ async fn all_answer(bench: &Bench, dir: &Path) -> Result<(Start, Series)> {
     let start = launch(bench, &stage, &baseline, None).await?;
     let work = format!("{} Bindings", start.count);
     let rate = f64::from(start.count) / start.all;
-    bench.report.add_share(&format!("{work} to Ready, of the raw rate"), rate, start.raw, 0.4);
+    bench.report.add_share(&format!("{work} to Ready, of the raw rate"), rate, start.raw, 0.7);
 
     stage.drain(stage.writes().await?, 0).await?;
     let idle = POLL_WINDOW.min(Duration::from_millis(60) * bench.bindings);
@@ -81,7 +81,7 @@ async fn all_answer(bench: &Bench, dir: &Path) -> Result<(Start, Series)> {
 
     let edits = time_edits(bench, &stage, &baseline).await?;
     let peak = stage.controller.peak_mebibytes()?;
-    bench.report.add(&format!("Peak memory, {work}"), peak, AtMost(150.0, Unit::Mebibytes), "");
+    bench.report.add(&format!("Peak memory, {work}"), peak, AtMost(80.0, Unit::Mebibytes), "");
     Ok((start, edits))
 }
 

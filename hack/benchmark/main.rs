@@ -11,10 +11,12 @@ mod latency;
 mod probe;
 mod process;
 mod producer;
+mod providers;
 mod report;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod stage;
+mod watch;
 
 use std::{
     cell::Cell,
@@ -54,11 +56,14 @@ struct Options {
     /// How many Bindings the fleet has. It idles 60 ms for each, up to one poll window.
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(20..=100_000))]
     bindings: u32,
+    /// How many providers the one Binding has. It idles 60 ms for each, up to one poll window.
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = value_parser!(u32).range(100..=5000))]
+    providers: u32,
     /// How many single changes make one series. Default: one for every 50 objects, from 40 to 200.
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(10..=100_000))]
     edits: Option<u32>,
     /// What to measure.
-    #[arg(value_enum, default_values = ["bulk", "latency", "fleet", "distance", "bundle", "admission"])]
+    #[arg(value_enum, default_values = ["bulk", "latency", "fleet", "providers", "distance", "bundle", "admission"])]
     scenarios: Vec<Scenario>,
 }
 
@@ -70,6 +75,8 @@ enum Scenario {
     Latency,
     /// Many Bindings with manifests; then the same, with a tenth of them on a provider that hangs.
     Fleet,
+    /// One Binding with many providers: delivery, idling, a roll-out, a tenth that hang, and one that joins.
+    Providers,
     /// Bulk sync and one edit, with a round trip of 50 ms to the provider.
     Distance,
     /// A bundle of 5 MB to one provider, beside kubectl; and to 20.
@@ -85,6 +92,7 @@ struct Bench {
     program: PathBuf,
     objects: u32,
     bindings: u32,
+    providers: u32,
     edits: u32,
     /// The raw client's best settings without a proxy, once a scenario has found them.
     tuning: Cell<Option<Tuning>>,
@@ -94,7 +102,7 @@ struct Bench {
 // One thread, since the raw client shares the machine with the servers that it measures.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
-    let Options { controller, objects, bindings, edits, scenarios } = Options::parse();
+    let Options { controller, objects, bindings, providers, edits, scenarios } = Options::parse();
     if cfg!(debug_assertions) {
         eprintln!(
             "warning: this is a debug build, whose slow baseline flatters the controller; use hack/bench"
@@ -109,13 +117,14 @@ async fn main() -> Result<ExitCode> {
         program: controller,
         objects,
         bindings,
+        providers,
         edits,
         tuning: Cell::new(None),
         report: Report::default(),
     };
     let most_objects = if scenarios.contains(&Scenario::Memory) { objects * 10 } else { objects };
-    let limit =
-        Duration::from_mins(10) + Duration::from_secs((most_objects / 10 + bindings / 2 + edits).into());
+    let limit = Duration::from_mins(10)
+        + Duration::from_secs((most_objects / 10 + bindings / 2 + providers / 2 + edits).into());
     let code = rig::supervise(limit, async |dir: &Path| run(&bench, &scenarios, dir).await).await;
     println!("{}\n{METHOD}", bench.report.tables()?);
     code
@@ -129,6 +138,7 @@ async fn run(bench: &Bench, scenarios: &[Scenario], dir: &Path) -> Result<()> {
             Scenario::Bulk => Box::pin(bulk::run(bench, &dir)).await,
             Scenario::Latency => Box::pin(latency::run(bench, &dir)).await,
             Scenario::Fleet => Box::pin(fleet::run(bench, &dir)).await,
+            Scenario::Providers => Box::pin(providers::run(bench, &dir)).await,
             Scenario::Distance => Box::pin(distance::run(bench, &dir)).await,
             Scenario::Bundle => Box::pin(bundle::run(bench, &dir)).await,
             Scenario::Admission => Box::pin(admission::run(bench, &dir)).await,

@@ -15,6 +15,8 @@ pub enum Unit {
     RoundTrips,
     Milliseconds,
     Mebibytes,
+    Kilobytes,
+    Requests,
     Writes,
 }
 
@@ -38,6 +40,8 @@ impl Unit {
             Self::RoundTrips => format!("{value:.1} round trips"),
             Self::Milliseconds => format!("{value:.0} ms"),
             Self::Mebibytes => format!("{value:.1} MiB"),
+            Self::Kilobytes => format!("{value:.0} kB"),
+            Self::Requests => format!("{value:.0} requests"),
             Self::Writes => format!("{value:.0} writes"),
         }
     }
@@ -82,11 +86,18 @@ impl Report {
         self.costs.borrow_mut().push(format!("{what}\t{}", cells.join("\t")));
     }
 
+    /// Adds the CPU of work that the raw client's is not known for.
+    pub fn add_cpu(&self, what: &str, count: u32, cpu: Cpu) {
+        let cells = [cpu.api_servers, cpu.etcd, cpu.controller, cpu.bench]
+            .map(|seconds| format!("{:.2}", seconds / f64::from(count) * 1000.0));
+        self.costs.borrow_mut().push(format!("{what}\t{}", cells.join("\t")));
+    }
+
     pub fn tables(&self) -> Result<String> {
         let mut text = Vec::new();
         for (head, rows) in [
             ("WORK\tFIGURE\tTARGET\tRESULT\tDETAIL", &self.rows),
-            ("CPU AN OBJECT, MS (RAW)\tAPI SERVERS\tETCD\tCONTROLLER\tBENCH", &self.costs),
+            ("CPU FOR EACH, MS (RAW)\tAPI SERVERS\tETCD\tCONTROLLER\tBENCH", &self.costs),
         ] {
             let rows = rows.borrow();
             if !rows.is_empty() {

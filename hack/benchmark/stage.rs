@@ -11,13 +11,16 @@ use crate::{
     Bench,
     process::Cpu,
     rig::{
-        Access, BINDINGS, Controller, Objects, Raw, SECRETS, Servers,
+        ACCOUNTS, Access, BINDINGS, Controller, GRANTS, Kind, Objects, Raw, SECRETS, Servers,
         widget::{self, WIDGETS},
     },
 };
 
 pub const NAMESPACE: &str = "bench";
 pub const BINDING: &str = "widgets";
+/// The flags with which the controller serves its webhook, as it does when it is installed.
+pub const WEBHOOK: &[&str] =
+    &["--namespace", NAMESPACE, "--webhook-listen", "127.0.0.1:0", "--webhook-url", "https://127.0.0.1:0"];
 pub const SAMPLING: Duration = Duration::from_millis(25);
 
 /// Longer than the second for which the controller may hold back a Binding's status.
@@ -60,6 +63,26 @@ impl Stage {
         }
         let controller = Controller::start(&bench.program, &servers, &[]).await?;
         Ok(Self { controller, servers, consumer, provider, access })
+    }
+
+    /// Kills the controller, and starts it with these flags.
+    pub async fn restart(&mut self, bench: &Bench, flags: &[&str]) -> Result<()> {
+        self.controller.kill().await?;
+        self.controller = Controller::start(&bench.program, &self.servers, flags).await?;
+        Ok(())
+    }
+
+    /// A new token for an account that cannot read `kube-system`, so that each provider may declare its own ID.
+    pub async fn fleet_access(&self) -> Result<Access> {
+        let rule = json!({ "apiGroups": ["", "apiextensions.k8s.io"], "resources": ["configmaps", "customresourcedefinitions"], "verbs": ["*"] });
+        let roles = Kind { name: "ClusterRole", plural: "clusterroles", ..GRANTS };
+        self.provider.objects(roles, "").apply("fleet", json!({ "rules": [rule] })).await?;
+        let grant = json!({
+            "roleRef": { "apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "fleet" },
+            "subjects": [{ "kind": ACCOUNTS.name, "name": "fleet", "namespace": NAMESPACE }],
+        });
+        self.provider.objects(GRANTS, "").apply("fleet", grant).await?;
+        Ok(Access { token: self.provider.token(NAMESPACE, "fleet").await?, ..self.access.clone() })
     }
 
     pub fn sources(&self) -> Objects<'_> {
@@ -121,7 +144,7 @@ impl Stage {
         Ok(Phase { elapsed: began.elapsed().as_secs_f64(), cpu: self.cpu()? - cpu })
     }
 
-    fn cpu(&self) -> Result<Cpu> {
+    pub fn cpu(&self) -> Result<Cpu> {
         Cpu::so_far(&self.servers, &self.controller)
     }
 }

@@ -93,20 +93,16 @@ async fn record(
     reason: &str,
     message: &str,
 ) -> Result<Event, kube::Error> {
+    let name = format!("{}.{}", about.uid.as_deref().unwrap_or_default(), reason.to_lowercase());
     let event = json!({
         "apiVersion": "v1",
         "kind": "Event",
-        "involvedObject": ObjectReference { resource_version: None, ..about.clone() },
+        "metadata": { "name": name },
+        "involvedObject": ObjectReference { resource_version: None, ..about },
         "type": "Normal",
         "reason": reason,
         "message": message,
         "source": { "component": "database-operator" },
     });
-    events
-        .patch(
-            &format!("{}.{}", about.uid.unwrap_or_default(), reason.to_lowercase()),
-            params,
-            &Patch::Apply(event),
-        )
-        .await
+    events.patch(&name, params, &Patch::Apply(event)).await
 }

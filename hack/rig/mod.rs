@@ -23,7 +23,7 @@ use tokio::{
 
 pub use self::{
     controller::Controller,
-    objects::{BINDINGS, CONFIG_MAPS, Kind, Objects, SECRETS},
+    objects::{ACCOUNTS, BINDINGS, CONFIG_MAPS, GRANTS, Kind, Objects, SECRETS},
     raw::{Access, Raw},
     servers::Servers,
 };

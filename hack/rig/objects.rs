@@ -23,6 +23,12 @@ pub struct Kind {
 pub const BINDINGS: Kind = Kind { api_version: "bindery.dev/v1alpha1", name: "Binding", plural: "bindings" };
 pub const CONFIG_MAPS: Kind = Kind { api_version: "v1", name: "ConfigMap", plural: "configmaps" };
 pub const SECRETS: Kind = Kind { api_version: "v1", name: "Secret", plural: "secrets" };
+pub const ACCOUNTS: Kind = Kind { api_version: "v1", name: "ServiceAccount", plural: "serviceaccounts" };
+pub const GRANTS: Kind = Kind {
+    api_version: "rbac.authorization.k8s.io/v1",
+    name: "ClusterRoleBinding",
+    plural: "clusterrolebindings",
+};
 const NAMESPACES: Kind = Kind { api_version: "v1", name: "Namespace", plural: "namespaces" };
 const CRDS: Kind = Kind {
     api_version: "apiextensions.k8s.io/v1",
@@ -57,6 +63,20 @@ impl Raw {
 
     pub async fn create_namespace(&self, name: &str) -> Result<()> {
         self.objects(NAMESPACES, "").apply(name, json!({})).await
+    }
+
+    /// A token of a ServiceAccount, which is created if it is missing.
+    pub async fn token(&self, namespace: &str, account: &str) -> Result<String> {
+        let accounts = self.objects(ACCOUNTS, namespace);
+        accounts.apply(account, json!({})).await?;
+        let (path, request) = (
+            format!("{}/{account}/token", accounts.path()),
+            json!({ "spec": { "expirationSeconds": 48 * 3600 } }),
+        );
+        let reply: Value = serde_json::from_slice(
+            &self.call(Method::POST, &path, Some(("application/json", &request))).await?,
+        )?;
+        Ok(reply["status"]["token"].as_str().context("the API server gave no token")?.to_owned())
     }
 
     /// Applies a CRD, and waits until its first version is served.
@@ -101,11 +121,16 @@ impl Objects<'_> {
     }
 
     /// Server-side apply of `body`, a JSON object that gets its type and name here.
-    pub async fn apply(self, name: &str, mut body: Value) -> Result<()> {
+    pub async fn apply(self, name: &str, body: Value) -> Result<()> {
+        self.apply_with("", name, body).await
+    }
+
+    /// `options` are added to the query.
+    pub async fn apply_with(self, options: &str, name: &str, mut body: Value) -> Result<()> {
         body["apiVersion"] = json!(self.kind.api_version);
         body["kind"] = json!(self.kind.name);
         body["metadata"]["name"] = json!(name);
-        let path = format!("{}/{name}?{WRITING}&force=true", self.path());
+        let path = format!("{}/{name}?{WRITING}&force=true{options}", self.path());
         self.raw.call(Method::PATCH, &path, Some(("application/apply-patch+yaml", &body))).await.map(drop)
     }
 

@@ -9,14 +9,17 @@ use std::{
 use anyhow::{Result, ensure};
 use bindery_api::markers::{CLUSTER_ID, PROBLEM};
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use crate::{
     rig::{
         BINDINGS, CONFIG_MAPS, Controller, Kind, SECRETS, eventually, sweep,
         widget::{self, WIDGETS},
     },
-    world::{BINDING, CONNECTION, FOREIGN, KINDS, LASTING, MANIFESTS, Site, World},
+    world::{
+        BAD, BINDING, CANARY, CONNECTION, FOREIGN, GADGETS, KINDS, LASTING, MANIFESTS, MOVING, SIDES, STAGED,
+        Site, World,
+    },
 };
 
 /// Longer than two poll windows.
@@ -78,6 +81,7 @@ pub async fn converge(world: &World) -> Result<usize> {
 }
 
 async fn compare(world: &World) -> Result<usize> {
+    world.collect_garbage().await?;
     let consumer = Contents::read(&world.consumer).await?;
     let (mut expected, mut found) = (Facts::new(), in_consumer(&consumer));
     for site in &world.providers {
@@ -85,16 +89,19 @@ async fn compare(world: &World) -> Result<usize> {
         expected.extend(wanted(&consumer, &provider)?);
         found.extend(on_provider(&provider));
     }
-    let binding = world.consumer.all(BINDINGS).get(BINDING).await?;
-    for condition in binding["status"]["conditions"].as_array().into_iter().flatten() {
-        if matches!(condition["type"].as_str(), Some("Ready" | "Strays" | "ClaimsClash")) {
-            let fine = condition["type"] == "Ready" && condition["status"] == "True";
-            let key =
-                format!("consumer: Binding condition {}", condition["type"].as_str().unwrap_or_default());
-            found.insert(key, if fine { json!("True") } else { condition.clone() });
+    for name in SIDES.into_iter().chain([BINDING, STAGED]) {
+        let binding = world.consumer.all(BINDINGS).get(name).await?;
+        for condition in binding["status"]["conditions"].as_array().into_iter().flatten() {
+            if let Some(part @ ("Ready" | "Strays" | "ClaimsClash")) = condition["type"].as_str() {
+                let fine = part == "Ready" && condition["status"] == "True";
+                found.insert(
+                    format!("consumer: Binding {name}, {part}"),
+                    if fine { json!("True") } else { condition.clone() },
+                );
+            }
         }
+        expected.insert(format!("consumer: Binding {name}, Ready"), json!("True"));
     }
-    expected.insert("consumer: Binding condition Ready".to_owned(), json!("True"));
     expect_same("they differ", &expected, &found)?;
     Ok(expected.len())
 }
@@ -124,8 +131,14 @@ fn wanted(consumer: &Contents, provider: &Contents) -> Result<Facts> {
             facts.insert(provider.key(CONFIG_MAPS, name), map["data"].clone());
         }
     }
-    let manifests = consumer.get(CONFIG_MAPS, MANIFESTS).and_then(|map| map["data"].as_object());
-    for (name, text) in manifests.into_iter().flatten() {
+    for (name, child) in provider.all(GADGETS) {
+        facts.insert(consumer.key(GADGETS, name), json!([child["spec"], status_of(child)]));
+    }
+    let sources = SIDES
+        .into_iter()
+        .chain([MANIFESTS, STAGED])
+        .filter_map(|name| consumer.get(CONFIG_MAPS, name)?["data"].as_object());
+    for (name, text) in sources.flatten() {
         let manifest: Value = serde_json::from_str(text.as_str().unwrap_or_default())?;
         facts.insert(provider.key(CONFIG_MAPS, name), manifest["data"].clone());
     }
@@ -145,6 +158,9 @@ fn in_consumer(consumer: &Contents) -> Facts {
         for (part, value) in parts {
             facts.extend(value.map(|value| (consumer.key(WIDGETS, &format!("{name}, {part}")), value)));
         }
+    }
+    for (name, mirror) in consumer.all(GADGETS) {
+        facts.insert(consumer.key(GADGETS, name), json!([mirror["spec"], status_of(mirror)]));
     }
     for (name, secret) in consumer.all(SECRETS) {
         if name.ends_with(CONNECTION) {
@@ -171,14 +187,16 @@ fn status_of(object: &Value) -> Option<Value> {
     object.get("status").filter(|status| status.as_object().is_some_and(|fields| !fields.is_empty())).cloned()
 }
 
-/// The versions of the foreign objects, and the UIDs of the lasting Widgets and their copies.
+/// The versions of the foreign objects, and the UIDs of the lasting Widgets, their copies and the manifest that moves.
 pub async fn fixed_points(world: &World) -> Result<Facts> {
     let mut facts = Facts::new();
     for site in world.providers.iter().chain([&world.consumer]) {
         let contents = Contents::read(site).await?;
         let foreign = KINDS.map(|kind| (kind, FOREIGN.to_owned(), "resourceVersion"));
         let lasting = (0..LASTING).map(|index| (WIDGETS, widget::name(index), "uid"));
-        for (kind, name, field) in foreign.into_iter().chain(lasting) {
+        for (kind, name, field) in
+            foreign.into_iter().chain(lasting).chain([(CONFIG_MAPS, MOVING.to_owned(), "uid")])
+        {
             if let Some(object) = contents.get(kind, &name) {
                 facts.insert(
                     contents.key(kind, &format!("{name}, {field}")),
@@ -188,6 +206,23 @@ pub async fn fixed_points(world: &World) -> Result<Facts> {
         }
     }
     Ok(facts)
+}
+
+/// Until `end`, looks for bad revisions. Returns how many the canary was seen with; on any other provider, one is an error.
+pub async fn guard_canary(world: &World, end: Instant) -> Result<usize> {
+    let mut stopped = BTreeSet::new();
+    while Instant::now() < end {
+        for site in &world.providers {
+            // A provider may be down.
+            let map = site.all(CONFIG_MAPS).get(&format!("{STAGED}-0")).await.unwrap_or_default();
+            if let Some(revision) = map["data"]["revision"].as_str().filter(|it| it.starts_with(BAD)) {
+                ensure!(site.name == CANARY, "revision {revision} has got past the canary, to {}", site.name);
+                stopped.insert(revision.to_owned());
+            }
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
+    Ok(stopped.len())
 }
 
 /// A sweep changes no object and sends no write to a provider, and the polls after it send none at all.

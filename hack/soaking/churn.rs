@@ -15,7 +15,7 @@ use crate::{
         CONFIG_MAPS, SECRETS, mark,
         widget::{self, WIDGETS},
     },
-    world::{self, CONNECTION, FOREIGN, LASTING, MANIFESTS, Site, World},
+    world::{self, BAD, CONNECTION, FOREIGN, GADGETS, LASTING, MANIFESTS, SIDES, Site, World},
 };
 
 /// Few names, so that each is created, deleted and created again, often while the controller is at it.
@@ -27,7 +27,13 @@ pub async fn run(world: &World, mut rng: Rng, end: Instant) -> Result<u32> {
     let (mut landed, mut refusal) = (0, String::new());
     while Instant::now() < end {
         let Some(provider) = rng.choice(&world.providers) else { break };
-        let change = if rng.bool() {
+        let change = if rng.u16(..300) == 0 {
+            let revision = if rng.u8(..3) == 0 { format!("{BAD}-{}", mark()) } else { mark() };
+            world.stage(&revision).await
+        } else if rng.u8(..150) == 0 {
+            let [left, right] = SIDES;
+            world.hand_over(if rng.bool() { [left, right] } else { [right, left] }, rng.bool(), &mark()).await
+        } else if rng.bool() {
             Box::pin(in_consumer(&world.consumer, provider.name, rng.fork())).await
         } else {
             Box::pin(on_provider(provider, rng.fork())).await
@@ -68,8 +74,9 @@ async fn in_consumer(consumer: &Site, provider: &str, mut rng: Rng) -> Result<()
         93..95 => secrets.delete(&format!("{}{CONNECTION}", widget::name(rng.u32(..WIDGET_NAMES)))).await,
         _ => {
             // Never none: an empty source stops the pruning.
-            let indices: Vec<_> = (0..OTHER_NAMES).filter(|&index| index == other || rng.bool()).collect();
-            maps.apply(MANIFESTS, world::manifests(&indices, &revision)).await
+            let indices = (0..OTHER_NAMES).filter(|&index| index == other || rng.bool());
+            let source = world::manifests(indices.map(world::delivered_name), &revision);
+            maps.apply(MANIFESTS, source).await
         }
     }
 }
@@ -78,8 +85,17 @@ async fn on_provider(provider: &Site, mut rng: Rng) -> Result<()> {
     let (widgets, secrets, maps) = (provider.all(WIDGETS), provider.all(SECRETS), provider.all(CONFIG_MAPS));
     let (revision, name, other) = (mark(), widget::name(rng.u32(..WIDGET_NAMES)), rng.u32(..OTHER_NAMES));
     let (connection, delivered) = (format!("{name}{CONNECTION}"), world::delivered_name(other));
+    let (gadgets, child) = (provider.all(GADGETS), format!("{name}-{}", provider.name));
     match rng.u8(..100) {
-        0..50 => widgets.merge(&format!("{name}/status"), &widget::report(&revision)).await,
+        0..30 => widgets.merge(&format!("{name}/status"), &widget::report(&revision)).await,
+        30..40 => {
+            let (owner, mut body) = (widgets.get(&name).await?, widget::body(&revision));
+            let reference = json!({ "apiVersion": WIDGETS.api_version, "kind": WIDGETS.name, "name": name, "uid": owner["metadata"]["uid"] });
+            body["metadata"]["ownerReferences"] = json!([reference]);
+            gadgets.apply(&child, body).await
+        }
+        40..47 => gadgets.merge(&format!("{child}/status"), &widget::report(&revision)).await,
+        47..50 => gadgets.delete(&child).await,
         50..70 => secrets.apply(&connection, world::secret(&revision)).await,
         70..78 => secrets.delete(&connection).await,
         // The rest is drift, for the controller to repair.

@@ -4,21 +4,14 @@ use std::{collections::HashMap, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
-use http::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
-    rig::{Access, Controller, Kind, SECRETS, mark},
+    rig::{ACCOUNTS, Access, Controller, GRANTS, SECRETS, mark},
     world::{Site, World},
 };
 
-const ACCOUNTS: Kind = Kind { api_version: "v1", name: "ServiceAccount", plural: "serviceaccounts" };
-const GRANTS: Kind = Kind {
-    api_version: "rbac.authorization.k8s.io/v1",
-    name: "ClusterRoleBinding",
-    plural: "clusterrolebindings",
-};
 /// The namespace of the controller's accounts on a provider.
 const ACCESS: &str = "access";
 /// Short, so that many polls begin and end among the faults.
@@ -95,14 +88,10 @@ impl<'a> Faults<'a> {
     /// Puts a new account's token in the Secret, and revokes the old one by deleting its account.
     async fn rotate(&mut self, provider: &Site) -> Result<()> {
         let (accounts, account) = (provider.raw.objects(ACCOUNTS, ACCESS), mark());
-        accounts.apply(&account, json!({})).await?;
-        let path = format!("{}/{account}/token", accounts.path());
-        let request = json!({ "spec": { "expirationSeconds": 48 * 3600 } });
-        let reply = provider.raw.call(Method::POST, &path, Some(("application/json", &request))).await?;
-        let reply: Value = serde_json::from_slice(&reply)?;
-        let token = reply["status"]["token"].as_str().context("the API server gave no token")?.to_owned();
-        let access = Access { token, ..provider.access.clone() };
-        self.world.consumer.all(SECRETS).apply(provider.name, access.secret()).await?;
+        let mut secret =
+            Access { token: provider.raw.token(ACCESS, &account).await?, ..provider.access.clone() }.secret();
+        secret["metadata"]["labels"]["name"] = json!(provider.name);
+        self.world.consumer.all(SECRETS).apply(provider.name, secret).await?;
         if let Some(old) = self.accounts.insert(provider.name, account) {
             accounts.delete(&old).await?;
         }

@@ -1,6 +1,6 @@
-//! Churns bound objects, claims and manifests on three providers, while tokens rotate, providers stop and the
-//! controller is killed. Then it checks that both sides agree, that nothing is written any more, and that
-//! what had to stay has stayed.
+//! Churns bound objects, mirrors, claims, manifests, roll-outs and handovers on three providers, while tokens rotate,
+//! providers stop and the controller is killed. Then it checks that both sides agree, that nothing is written any more,
+//! and that what had to stay has stayed.
 
 mod audit;
 mod churn;
@@ -60,10 +60,14 @@ async fn soak(options: &Options, dir: &Path) -> Result<()> {
 
     let end = Instant::now() + options.duration;
     let churning = Box::pin(churn::run(&world, rng.fork(), end));
-    let (landed, ()) = futures::future::try_join(churning, Box::pin(faults.run(rng.fork(), end))).await?;
+    let guarding = Box::pin(audit::guard_canary(&world, end));
+    let (landed, bad, ()) = tokio::try_join!(churning, guarding, Box::pin(faults.run(rng.fork(), end)))?;
+    println!("{bad} bad revisions were seen on the canary, and none beyond it");
 
     let calm = Instant::now();
     world.withdraw_rival().await?;
+    // The last revision may be a bad one, or have failed in an outage.
+    world.stage("last").await?;
     let compared = Box::pin(audit::converge(&world)).await?;
     println!(
         "After {landed} changes, both sides agreed on {compared} things within {} s",

@@ -14,7 +14,17 @@ use crate::rig::{
 pub const NAMESPACE: &str = "soak";
 pub const BINDING: &str = "soak";
 pub const PROVIDERS: [&str; 3] = ["east", "north", "west"];
-pub const KINDS: [Kind; 3] = [WIDGETS, SECRETS, CONFIG_MAPS];
+/// The children of Widgets, which are mirrored.
+pub const GADGETS: Kind = Kind { name: "Gadget", plural: "gadgets", ..WIDGETS };
+pub const KINDS: [Kind; 4] = [WIDGETS, GADGETS, SECRETS, CONFIG_MAPS];
+/// The Binding that rolls its manifests out, first to the canary; and its ConfigMap.
+pub const STAGED: &str = "staged";
+pub const CANARY: &str = PROVIDERS[0];
+/// A revision that fails its health check.
+pub const BAD: &str = "bad";
+/// The Bindings, and their ConfigMaps, between which one manifest moves.
+pub const SIDES: [&str; 2] = ["left", "right"];
+pub const MOVING: &str = "moving";
 /// The ConfigMap that holds the manifests.
 pub const MANIFESTS: &str = "manifests";
 /// On each provider, an object of each kind that is not ours. A Widget in the consumer is its rival.
@@ -58,6 +68,7 @@ impl World {
         for provider in &providers {
             provider.raw.create_namespace(NAMESPACE).await?;
             provider.raw.install(widget::crd(WIDGETS)).await?;
+            provider.raw.install(widget::crd(GADGETS)).await?;
             provider.all(WIDGETS).apply(FOREIGN, widget::body(FOREIGN)).await?;
             provider.all(SECRETS).apply(FOREIGN, secret(FOREIGN)).await?;
             provider.all(CONFIG_MAPS).apply(FOREIGN, shared(FOREIGN)).await?;
@@ -67,7 +78,7 @@ impl World {
 
     /// Creates the Binding and, once the controller has installed their CRD, the lasting Widgets.
     pub async fn populate(&self) -> Result<()> {
-        self.consumer.all(CONFIG_MAPS).apply(MANIFESTS, manifests(&[0], "first")).await?;
+        self.consumer.all(CONFIG_MAPS).apply(MANIFESTS, manifests([delivered_name(0)], "first")).await?;
         let providers =
             PROVIDERS.map(|name| json!({ "name": name, "kubeconfigSecretRef": { "name": name } }));
         let password = json!({ "resource": RESOURCE, "jsonPath": ".spec.secretName" });
@@ -75,7 +86,7 @@ impl World {
         let labelled = json!({ "matchLabels": { "shared": "true" } });
         let binding = json!({ "spec": {
             "providers": providers,
-            "resources": [{ "name": RESOURCE }],
+            "resources": [{ "name": RESOURCE }, { "name": "gadgets.example.com", "mirror": { "children": true } }],
             "permissionClaims": [
                 { "resource": "secrets", "direction": "ToProvider", "references": [password] },
                 { "resource": "secrets", "direction": "FromProvider", "references": [connection] },
@@ -86,11 +97,67 @@ impl World {
             "interval": "24h",
         } });
         self.consumer.all(BINDINGS).apply(BINDING, binding).await?;
+        self.stage("first").await?;
+        self.hand_over(SIDES, true, "first").await?;
+        for name in SIDES.into_iter().chain([STAGED]) {
+            let mut spec = json!({ "providers": providers, "manifests": [{ "configMapRef": { "name": name } }], "interval": "24h" });
+            if name == STAGED {
+                let canary = json!({ "name": "canary", "providerSelector": { "matchLabels": { "name": CANARY } }, "soak": "1s" });
+                spec["rollout"] =
+                    json!({ "stages": [canary, { "name": "rest", "maxParallel": 1 }], "deadline": "20s" });
+                spec["healthChecks"] = json!([{ "resource": "configmaps", "ready": "true", "failed": format!("data.revision.startsWith('{BAD}')") }]);
+            }
+            self.consumer.all(BINDINGS).apply(name, json!({ "spec": spec })).await?;
+        }
+        let gadgets = self.consumer.all(GADGETS);
+        eventually("the CRDs", Duration::from_millis(250), Duration::from_mins(1), || {
+            gadgets.list::<Value>()
+        })
+        .await?;
         let widgets = self.consumer.all(WIDGETS);
         eventually("the CRD", Duration::from_millis(250), Duration::from_mins(1), || widgets.list::<Value>())
             .await?;
         for (index, provider) in (0..LASTING).zip(PROVIDERS.into_iter().cycle()) {
             widgets.apply(&widget::name(index), placed(provider, "first", "password-0")).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts a roll-out.
+    pub async fn stage(&self, revision: &str) -> Result<()> {
+        self.consumer.all(CONFIG_MAPS).apply(STAGED, manifests([format!("{STAGED}-0")], revision)).await
+    }
+
+    /// Moves the manifest to the first of two sides. The side that loses it may be written before the other.
+    pub async fn hand_over(&self, [to, from]: [&str; 2], loser_first: bool, revision: &str) -> Result<()> {
+        let mut sources = [
+            (to, manifests([format!("{to}-0"), MOVING.into()], revision)),
+            (from, manifests([format!("{from}-0")], revision)),
+        ];
+        if loser_first {
+            sources.reverse();
+        }
+        for (name, source) in sources {
+            self.consumer.all(CONFIG_MAPS).apply(name, source).await?;
+        }
+        Ok(())
+    }
+
+    /// Plays the providers' garbage collectors.
+    pub async fn collect_garbage(&self) -> Result<()> {
+        for provider in &self.providers {
+            let owners = provider.all(WIDGETS).list::<Value>().await?;
+            for child in provider.all(GADGETS).list::<Value>().await? {
+                if owners
+                    .iter()
+                    .all(|owner| owner["metadata"]["uid"] != child["metadata"]["ownerReferences"][0]["uid"])
+                {
+                    provider
+                        .all(GADGETS)
+                        .delete(child["metadata"]["name"].as_str().unwrap_or_default())
+                        .await?;
+                }
+            }
         }
         Ok(())
     }
@@ -125,13 +192,13 @@ pub fn delivered_name(index: u32) -> String {
 }
 
 /// The source of the manifests: each key is the name of the ConfigMap that it holds.
-pub fn manifests(indices: &[u32], revision: &str) -> Value {
-    let entry = |&index: &u32| {
-        let (name, data) = (delivered_name(index), json!({ "revision": revision }));
+pub fn manifests(names: impl IntoIterator<Item = String>, revision: &str) -> Value {
+    let entry = |name: String| {
+        let data = json!({ "revision": revision });
         let manifest =
             json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name }, "data": data });
         (name, json!(manifest.to_string()))
     };
-    let data: Map<String, Value> = indices.iter().map(entry).collect();
+    let data: Map<String, Value> = names.into_iter().map(entry).collect();
     json!({ "data": data })
 }

@@ -159,7 +159,8 @@ impl Reviewer {
             Naming { consumer: &consumer, owner: &owner, mapping: &spec.mapping, kinds },
             object.body.clone(),
         );
-        let named = references.resolve(&naming, &resource, &meta.namespace, &mut body).await?;
+        let named =
+            references.resolve(&naming, &resource, &meta.namespace, &mut body, async { Ok(None) }).await?;
         if let Some(id) =
             named.values().flatten().find_map(|other| other.label(markers::PLACED_ON)).filter(|_| may_follow)
         {

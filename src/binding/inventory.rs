@@ -30,15 +30,19 @@ pub fn needed(group: &Group, spec: &BindingSpec) -> Option<Vec<InventoryEntry>> 
             return entry.flow == flow && spec.resources.iter().any(|bound| bound.name == resource);
         }
         let (mut needed, mut unused) = (false, entry.namespaces.clone());
+        for namespace in own.clone().flat_map(|(_, synced)| &synced.admitted) {
+            unused.remove(namespace);
+        }
         for (link, synced) in own {
-            unused.retain(|namespace| !synced.admitted.contains(namespace));
             let in_use = if synced.retiring || !unused.is_empty() {
                 link.read(|state| state.namespaces_in_use(&synced.id))
             } else {
                 BTreeSet::new()
             };
             needed |= !synced.retiring || !in_use.is_empty();
-            unused = &unused - &in_use;
+            for namespace in in_use {
+                unused.remove(&namespace);
+            }
         }
         entry.namespaces.retain(|namespace| !unused.contains(namespace));
         needed

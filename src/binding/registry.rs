@@ -62,17 +62,16 @@ pub fn resources_of(binding: &Binding) -> BTreeSet<String> {
 }
 
 /// The kubeconfig Secrets that a Binding names, or that its providers came from.
-fn named_secrets(binding: &Binding) -> BTreeSet<&str> {
+fn named_secrets(binding: &Binding) -> impl Iterator<Item = &str> {
     let listed = binding.spec.providers.iter().map(|provider| &provider.kubeconfig_secret_ref);
     let known = binding.providers().iter().map(|provider| &provider.kubeconfig_secret_ref);
-    let references = binding.spec.kubeconfig_secret_ref.iter().chain(listed).chain(known);
-    references.map(|secret| secret.name.as_str()).collect()
+    binding.spec.kubeconfig_secret_ref.iter().chain(listed).chain(known).map(|secret| secret.name.as_str())
 }
 
 pub fn uses_secret(binding: &Binding, secret: &Meta) -> bool {
     let selector = binding.spec.provider_selector.clone().and_then(|labels| Selector::try_from(labels).ok());
-    named_secrets(binding).contains(secret.name.as_str())
-        || selector.is_some_and(|selector| selector.matches(&secret.labels))
+    selector.is_some_and(|selector| selector.matches(&secret.labels))
+        || named_secrets(binding).any(|name| name == secret.name)
 }
 
 pub fn binds(binding: &Binding) -> bool {
@@ -149,7 +148,9 @@ impl Registry {
         let frees = |before: &Binding| {
             binding.is_none_or(|now| {
                 now.spec.provider_selector != before.spec.provider_selector
-                    || !named_secrets(before).is_subset(&named_secrets(now))
+                    || !named_secrets(before)
+                        .collect::<BTreeSet<_>>()
+                        .is_subset(&named_secrets(now).collect())
             })
         };
         if before.as_deref().is_some_and(frees) {

@@ -9,6 +9,7 @@ use bindery_api::{
     status::{Flow, InventoryEntry},
 };
 use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::core::SelectorExt;
 use tokio::time::Instant;
 
 use super::{
@@ -25,6 +26,19 @@ use crate::{
     source::{BoundSource, ResolvedSpec, Scope, Unrouted, manifests::Memory},
 };
 
+/// A provider could otherwise add providers, through a Secret that a claim imports.
+fn may_be_selected(secret: &Meta) -> bool {
+    !secret.came_from_provider() && !secret.is_internal()
+}
+
+fn provider_of(name: String) -> Provider {
+    Provider {
+        kubeconfig_secret_ref: KubeconfigSecretRef { name: name.clone(), key: None, context: None },
+        name,
+        cluster_id: None,
+    }
+}
+
 impl Context {
     /// The providers that the spec has now, in its order.
     pub async fn providers(&self, binding: &Binding, unbinding: bool) -> Result<Vec<Provider>> {
@@ -39,19 +53,33 @@ impl Context {
         let Some(labels) = &binding.spec.provider_selector else { return Ok(binding.spec.named_providers()) };
         let selector = source::selector("providerSelector", labels)?.to_string();
         let query = ListQuery::of::<Secret>(&place_of(binding).namespace).labelled(selector);
-        // A provider could otherwise add providers, through a Secret that a claim imports.
-        let selected =
-            self.home.find(&query, |secret| !secret.came_from_provider() && !secret.is_internal()).await;
+        let selected = self.home.find(&query, may_be_selected).await;
         let selected = selected.map_err(|error| match error.code() {
             Some(400) => problem!(InvalidSelector, "providerSelector: {error}"),
             _ => error.into(),
         })?;
-        let provider = |Meta { name, .. }| Provider {
-            kubeconfig_secret_ref: KubeconfigSecretRef { name: name.clone(), key: None, context: None },
-            name,
-            cluster_id: None,
-        };
-        Ok(selected.into_iter().map(provider).collect())
+        Ok(selected.into_iter().map(|secret| provider_of(secret.name)).collect())
+    }
+
+    /// The providers that a selector has now, if only these Secrets have changed since it had those that are `known`.
+    pub async fn reselect(
+        &self,
+        binding: &Binding,
+        known: &[Provider],
+        changed: &BTreeSet<String>,
+    ) -> Result<Vec<Provider>> {
+        let Some(labels) = &binding.spec.provider_selector else { return Ok(known.to_vec()) };
+        let (selector, namespace) =
+            (source::selector("providerSelector", labels)?, place_of(binding).namespace);
+        let mut names: BTreeSet<_> =
+            known.iter().map(|provider| &provider.name).filter(|name| !changed.contains(*name)).collect();
+        for name in changed {
+            let secret = self.home.get_meta(&Kind::of::<Secret>(), &Place::new(&namespace, name)).await?;
+            names.extend(
+                secret.filter(|it| may_be_selected(it) && selector.matches(&it.labels)).map(|_| name),
+            );
+        }
+        Ok(names.into_iter().cloned().map(provider_of).collect())
     }
 
     /// The resolved spec of a Binding, and the labels of the namespaces that it covers.

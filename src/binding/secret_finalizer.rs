@@ -1,8 +1,13 @@
 //! The finalizer on kubeconfig Secrets, which lets teardown work in any order.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use bindery_api::{Binding, markers::SECRET_FINALIZER};
+use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -15,6 +20,7 @@ use crate::{
 
 /// How long a deleted Secret waits for its Binding to be deleted too. With the next look, that is under 15 s.
 const GRACE: Duration = Duration::from_secs(13);
+const AT_ONCE: usize = 32;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct SecretFinalizer {
@@ -36,15 +42,28 @@ impl SecretFinalizer {
         Arc::new(Self { home, registry, held, written, adding, wake, missed: Mutex::new(true) })
     }
 
-    /// Puts the finalizer on a Secret that exists.
-    pub async fn hold(&self, place: &Place) -> Reply<()> {
-        let is_held = || self.held.lock().contains_key(place);
-        if is_held() {
-            return Ok(());
+    /// Puts the finalizer on those of the Secrets that exist.
+    pub async fn hold(&self, mut places: BTreeSet<Place>) {
+        places.retain(|place| !self.held.lock().contains_key(place));
+        if places.is_empty() {
+            return;
         }
         let _turn = self.adding.lock().await;
-        let kind = Kind::of::<Secret>();
-        let unheld = if is_held() { None } else { self.home.get_meta(&kind, place).await? };
+        let each =
+            stream::iter(places).for_each_concurrent(AT_ONCE, async |place| match self.add(&place).await {
+                // After a conflict, the change that got in the way is on its way to the Binding's inbox.
+                Err(error) if !error.is_conflict() => {
+                    tracing::warn!("teardown may outlive a kubeconfig: {error}");
+                }
+                _ => {}
+            });
+        each.await;
+        self.wake.notify_one();
+    }
+
+    async fn add(&self, place: &Place) -> Reply<()> {
+        let (kind, is_held) = (Kind::of::<Secret>(), self.held.lock().contains_key(place));
+        let unheld = if is_held { None } else { self.home.get_meta(&kind, place).await? };
         let Some(mut secret) = unheld.filter(|secret| !secret.deleting()) else { return Ok(()) };
         if !secret.has_finalizer(SECRET_FINALIZER) {
             secret =
@@ -53,7 +72,6 @@ impl SecretFinalizer {
         }
         // The watch may have been quicker, with a later state.
         self.held.lock().entry(place.clone()).or_insert(secret.slim());
-        self.wake.notify_one();
         Ok(())
     }
 
@@ -144,6 +162,9 @@ impl SecretFinalizer {
         match signal {
             Signal::Present(secret) if secret.has_finalizer(SECRET_FINALIZER) => {
                 self.held.lock().insert(secret.place(), Meta::clone(secret));
+                if self.wrote(secret) {
+                    return;
+                }
             }
             Signal::Present(secret) | Signal::Gone(secret) => return self.forget(&secret.place()),
             Signal::Missed => *self.missed.lock() = true,

@@ -87,7 +87,10 @@ pub fn remember(status: &mut BindingStatus, spec: &BindingSpec, reports: &Report
     status.orphaned_on.clone_from(&group.record.borrow().orphaned_on);
     status.former_jobs = former_jobs(&group.record.borrow());
     let states: Vec<_> = reports.links.iter().map(|report| &*report.provider).collect();
-    status.providers = reports.links.iter().map(|report| provider(report, &status.providers)).collect();
+    let before: BTreeMap<_, _> =
+        status.providers.iter().rev().map(|it| ((&it.name, &it.cluster_id), it)).collect();
+    let updated = |it: &Report| provider(it, before.get(&(&it.provider.name, &it.provider.id)).copied());
+    status.providers = reports.links.iter().map(updated).collect();
     let Newest { revision, sources_digest, source_revisions } = group.record.borrow().newest.clone();
     (status.revision, status.sources_digest, status.source_revisions) =
         (revision, sources_digest, source_revisions);
@@ -158,8 +161,10 @@ fn allowed(states: &[&ProviderState]) -> Vec<Allowed> {
     providers.into_iter().map(entry).collect()
 }
 
-fn provider(Report { provider: state, delivery, .. }: &Report, before: &[ProviderStatus]) -> ProviderStatus {
-    let before = before.iter().find(|before| before.name == state.name && before.cluster_id == state.id);
+fn provider(
+    Report { provider: state, delivery, .. }: &Report,
+    before: Option<&ProviderStatus>,
+) -> ProviderStatus {
     let mut provider = before.cloned().unwrap_or_default();
     provider.name.clone_from(&state.name);
     provider.cluster_id.clone_from(&state.id);

@@ -8,6 +8,7 @@ mod rollout;
 mod unbind;
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -53,6 +54,11 @@ use crate::{
 static STARTS: Gate = Gate::new(24, Duration::from_secs(1));
 /// Counts and problems are written at most this often.
 const THROTTLE: Duration = Duration::from_secs(1);
+/// A step looks at every link, and may write a status that names each. So a large fleet's news is gathered for this
+/// long for each further provider, up to [`THROTTLE`].
+const PAUSE_PER_PROVIDER: Duration = Duration::from_millis(5);
+/// When more Secrets than this have changed, a list is cheaper than reading each.
+const FEW_SECRETS: usize = 10;
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
 /// What the supervisors of a shard share.
@@ -73,6 +79,8 @@ pub struct Supervisor {
     /// Whether what the spec selects, and its providers, must be read again.
     spec_is_stale: bool,
     providers_are_stale: bool,
+    /// The kubeconfig Secrets that have changed since the providers were read.
+    changed_secrets: BTreeSet<String>,
     /// Until the links have answered, a status from before a restart is better than none.
     resuming: bool,
     /// The last `requested-at` that links were told of.
@@ -122,6 +130,7 @@ impl Supervisor {
             setup: None,
             spec_is_stale: true,
             providers_are_stale: true,
+            changed_secrets: BTreeSet::new(),
             fault: None,
             unbind_announced: false,
             labels: SecretLabels::default(),
@@ -182,6 +191,11 @@ impl Supervisor {
     }
 
     async fn wait(&mut self) {
+        let others = self.setup.as_ref().map_or(0, |setup| setup.providers.len().saturating_sub(1));
+        if others > 0 {
+            sleep(THROTTLE.min(PAUSE_PER_PROVIDER.saturating_mul(others.try_into().unwrap_or(u32::MAX))))
+                .await;
+        }
         let group = &self.lasting.group;
         let changed = async {
             group.news.notified().await;
@@ -246,7 +260,11 @@ impl Supervisor {
         }
         self.spec_is_stale |= self.setup.as_ref().is_some_and(|setup| setup.resolved.unbinding != unbinding);
         self.subscribe().await;
-        let providers = if self.providers_are_stale { Some(self.read_providers().await?) } else { None };
+        let providers = if self.providers_are_stale || !self.changed_secrets.is_empty() {
+            Some(self.read_providers().await?)
+        } else {
+            None
+        };
         let listed = providers.is_some() && self.binding.spec.provider_selector.is_some();
         if self.spec_is_stale {
             let (resolved, covered) = self
@@ -263,7 +281,7 @@ impl Supervisor {
             providers::arrange(&setup.links, &self.binding.spec, &providers, remembered).await;
             (setup.providers, setup.arranged) = (providers, true);
         }
-        (self.spec_is_stale, self.providers_are_stale) = (false, false);
+        (self.spec_is_stale, self.providers_are_stale, self.changed_secrets) = Default::default();
         self.give_orders().await?;
         self.resume().await;
         if listed {
@@ -274,17 +292,16 @@ impl Supervisor {
 
     /// The providers, each with a finalizer on its Secret before its link starts.
     async fn read_providers(&self) -> Result<Vec<Provider>> {
-        let providers = self.shared.context.providers(&self.binding, self.binding.is_deleting()).await?;
-        let namespace = place_of(&self.binding).namespace;
-        for provider in &providers {
-            let secret = Place::new(&namespace, &provider.kubeconfig_secret_ref.name);
-            match self.shared.secrets.hold(&secret).await {
-                // The change that got in the way is on its way to our inbox.
-                Err(error) if error.is_conflict() => {}
-                Err(error) => tracing::warn!("teardown may outlive a kubeconfig: {error}"),
-                Ok(()) => {}
-            }
-        }
+        let (context, binding, changed) = (&self.shared.context, &*self.binding, &self.changed_secrets);
+        let is_patchable =
+            !self.providers_are_stale && !binding.is_deleting() && changed.len() <= FEW_SECRETS;
+        let providers = match self.setup.as_ref().filter(|_| is_patchable) {
+            Some(setup) => context.reselect(binding, &setup.providers, changed).await?,
+            None => context.providers(binding, binding.is_deleting()).await?,
+        };
+        let namespace = place_of(binding).namespace;
+        let secrets = providers.iter().map(|it| Place::new(&namespace, &it.kubeconfig_secret_ref.name));
+        self.shared.secrets.hold(secrets.collect()).await;
         Ok(providers)
     }
 

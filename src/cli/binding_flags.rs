@@ -48,6 +48,9 @@ pub struct BindingFlags {
     /// Cover the consumer's namespaces with these labels, as LABEL=VALUE [default: the Binding's own]
     #[arg(long, value_name = "SELECTOR", value_parser = selector)]
     pub namespace_selector: Option<LabelSelector>,
+    /// The name of a cluster-scoped copy, with the word name in braces [default: the object's own]
+    #[arg(long, value_name = "TEMPLATE", value_parser = name_template)]
+    cluster_scoped_name: Option<String>,
     /// Bring none of the provider's Events down
     #[arg(long)]
     no_events: bool,
@@ -85,6 +88,11 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) =
         text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write a label as KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
+}
+
+fn name_template(text: &str) -> Result<String, &'static str> {
+    let is_name = object_name(&text.replace("{name}", "a").replace("{consumer}", "a")).is_ok();
+    (is_name && text.contains("{name}")).then(|| text.to_owned()).ok_or("write it as in 'team-a-{name}'")
 }
 
 fn selector(text: &str) -> Result<LabelSelector, &'static str> {
@@ -144,6 +152,9 @@ impl BindingFlags {
         }
         spec.permission_claims = down.chain(up).collect();
         (spec.events, spec.namespace_selector) = (!self.no_events, self.namespace_selector.clone());
+        if let Some(template) = &self.cluster_scoped_name {
+            spec.mapping.cluster_scoped_name.clone_from(template);
+        }
         spec.deletion_policy = self.deletion_policy.unwrap_or_default();
         spec.heartbeat = self.heartbeat.clone().map(|namespace| Heartbeat { namespace });
         source::validate(&spec).map_err(|problem| anyhow!(problem.message))?;

@@ -8,7 +8,7 @@ use super::output;
 
 #[derive(Clone, Copy, clap::Args)]
 pub struct Consent {
-    /// Do not ask for confirmation
+    /// Do not ask. Without this and without a terminal, the command lists what it would do, and fails
     #[arg(short, long)]
     yes: bool,
     /// List what would be done, and stop

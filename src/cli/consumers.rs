@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-use bindery_api::markers::{self, Owner};
+use bindery_api::markers::{self, EXPORT, Owner};
 use k8s_openapi::{
     api::{coordination::v1::Lease, core::v1::ServiceAccount},
     apimachinery::pkg::apis::meta::v1::Time,
@@ -9,7 +9,7 @@ use k8s_openapi::{
 use serde::Serialize;
 
 use super::{
-    grant::{EXPORT, Terms},
+    grant::Terms,
     output::{self, Format},
     program,
     target::Target,

@@ -1,12 +1,15 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use bindery_api::{BindingSpec, markers::RENEW};
+use bindery_api::{
+    BindingSpec,
+    markers::{EXPORT, RENEW},
+};
 use k8s_openapi::{api::core::v1::ServiceAccount, jiff::Timestamp};
 
 use super::{
     binding_flags::BindingFlags,
-    grant::{self, EXPORT, Grant, Terms},
+    grant::{self, Grant, Terms},
     output,
     portable::Portable,
     program,
@@ -23,7 +26,7 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     flags: BindingFlags,
-    /// How long the token is valid. The API server may shorten it
+    /// How long the token is valid, from 10m. The API server may shorten it, so the real expiry is printed
     #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = token_lifetime)]
     duration: Duration,
     /// Let the token request its successor, which the controller does at half its life [default: true]
@@ -66,6 +69,12 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     let mut spec = flags.spec()?;
     // The bundle names no namespace of the consumer, and its rights are for this one.
     spec.mapping.namespace.clone_from(args.provider_namespace.as_ref().unwrap_or(&export.namespace));
+    ensure!(
+        spec.namespace_selector.is_none() || spec.mapping.namespace.contains("{namespace}"),
+        "with --namespace-selector, all those namespaces would share one here; give each its own, as with \
+         --provider-namespace '{}-{{namespace}}'",
+        export.name
+    );
     let mut kubeconfig = Portable::read(target.kubeconfig.as_deref(), target.context.as_deref())?;
     if let Some(server) = &args.server {
         kubeconfig.set_server(server);
@@ -146,7 +155,8 @@ impl Args {
         rules.extend(renews.then(|| rights::to_renew(&grant::account_of(&export))));
         rules.extend(self.cluster_wide.then(|| Rule::new(&["create"], "", "namespaces")));
         Grant::new(&export, &rules).apply(&cluster.session).await?;
-        Ok(Terms { resources: kinds.iter().map(Kind::resource).collect(), namespaces, expires: None, renews })
+        let resources = spec.bound().map(|resource| resource.name.clone()).collect();
+        Ok(Terms { resources, namespaces, expires: None, renews })
     }
 }
 

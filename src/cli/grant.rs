@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
-use bindery_api::markers::fit_name;
+use bindery_api::markers::{EXPORT, TERMS, fit_name};
 use k8s_openapi::api::{
     core::v1::{Namespace, ServiceAccount},
     rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding},
@@ -20,11 +20,6 @@ use crate::{
     cluster::{ListQuery, Session},
     object::{Kind, Meta, Object, Place},
 };
-
-/// Label on all that one export made.
-pub const EXPORT: &str = "bindery.dev/export";
-/// Annotation on its ServiceAccount: the [`Terms`], as JSON.
-const TERMS: &str = "bindery.dev/terms";
 
 /// What was exported, for `consumers`.
 #[derive(Default, Serialize, Deserialize)]

@@ -22,7 +22,7 @@ const BOUND_ROLE: &str = "bindery-bound-resources";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The controller's image
+    /// The controller's image. None is published, so build one with hack/image
     #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     image: Option<String>,
     /// Print the objects, and touch no cluster

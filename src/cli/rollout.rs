@@ -35,11 +35,12 @@ pub enum Command {
     },
     /// Let the stage that waits for approval start
     Approve(Subject),
-    /// Pass the preflight, or the stage that blocks, for this revision
+    /// Pass the preflight, or the stage that blocks, whose providers then all get the revision at once. After a
+    /// failure it needs --revision
     Skip(Subject),
-    /// Start the roll-out of the newest revision over
+    /// Start the roll-out of the newest revision over, with new soaks and approvals
     Retry(Subject),
-    /// Return every provider to a completed revision, until the sources change
+    /// Return every provider to a completed revision, until the sources change. After a rollback it needs --to
     Undo {
         #[command(flatten)]
         subject: Subject,

@@ -84,10 +84,13 @@ impl Bundle {
         self
     }
 
-    /// Applies the objects, and deletes the owner's other objects of these kinds, in all namespaces.
+    /// Applies the objects and, if all were applied, deletes the owner's other objects of these kinds, in all
+    /// namespaces.
     ///
     /// Returns the worst health among them, without waiting for a better one. An object that fails does not
-    /// stop the others. What [`Self::remove`] would only release is not deleted here either.
+    /// stop the others: the problem has the first one's reason and all their messages, cut to 900 bytes.
+    /// Wanting the name of another owner's object is a `Conflict`. What [`Self::remove`] would only release is
+    /// not deleted here either.
     pub async fn apply(&self, cluster: Cluster) -> Result<Health, Problem> {
         self.deliver(cluster, self.objects.clone()?).await
     }

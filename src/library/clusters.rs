@@ -25,7 +25,10 @@ pub struct Clusters {
 
 impl Clusters {
     /// A cluster for each kubeconfig Secret in `namespace` of the `home` cluster that matches the label
-    /// `selector`, named after the Secret.
+    /// `selector`, named after the Secret. `bindery.dev/fleet=NAME` picks the clusters of a FleetSync.
+    ///
+    /// A Secret is read as a Binding reads one with no `key` and no `context`, and watched. One that is being
+    /// deleted, or that a claim has imported, is no member. A list that fails removes none.
     ///
     /// These kubeconfigs are untrusted: `exec`, `auth-provider`, file paths and insecure TLS are refused.
     pub fn from_secrets(home: kube::Config, namespace: &str, selector: &str) -> Result<Self, Problem> {
@@ -37,9 +40,10 @@ impl Clusters {
         Ok(Self { origin: Arc::new(Origin::Secrets(Box::new(connector), Box::new(query))) })
     }
 
-    /// A cluster for each context of a kubeconfig file, named after the context.
+    /// A cluster for each context of a kubeconfig file, named after the context. The file is read every 2 s. If
+    /// it cannot be read, or has no context, no member is removed.
     ///
-    /// The file is trusted, as kubectl trusts it: its credential plugins are run.
+    /// The file is trusted, as kubectl trusts it: its credential plugins are run, for every connection.
     pub fn from_contexts(path: impl Into<PathBuf>) -> Self {
         Self { origin: Arc::new(Origin::Contexts(path.into())) }
     }
@@ -63,10 +67,11 @@ impl Clusters {
         self.open(name).await
     }
 
-    /// Connects to every member and does `work` there, side by side. Returns the results by name.
+    /// Connects to every member and does `work` there, 32 at a time. Returns the results by name, once all have
+    /// ended.
     ///
-    /// A cluster that fails or hangs holds up no other's work. The outer error says that the members
-    /// could not be listed.
+    /// One that takes over a second gives up its place, so a cluster that hangs holds up no other's work. The
+    /// outer error says that the members could not be listed.
     pub async fn each<T, E, F, Fut>(&self, work: F) -> Result<BTreeMap<String, Result<T, E>>, Problem>
     where
         F: Fn(Cluster) -> Fut,

@@ -80,9 +80,18 @@ impl Operator {
     /// Calls `reconcile` for each object of kind `K`, at the start and after each change, until this future is
     /// dropped.
     ///
-    /// A call gets a fresh connection and the object as it has just been read. An object has one call at a time,
-    /// and none once it is gone: clean up behind a finalizer. An error, a panic or a timeout is logged through
-    /// `tracing`, and that object is tried again with back-off. The calls for a cluster that leaves are cancelled.
+    /// A call gets a fresh connection and the object as it has just been read. That costs a read of the
+    /// credentials, a TLS handshake and two GETs. Each cluster has one metadata-only watch, which is renewed
+    /// every minute, and when its credentials change. Your own writes cause a call too, so write the same
+    /// status for the same state.
+    ///
+    /// An object has one call at a time, even if two names lead to its cluster, and a change during a call
+    /// brings one more. There is none once it is gone: clean up behind a finalizer.
+    ///
+    /// An error, a panic, a timeout or an object that does not fit `K` is logged through `tracing`. That object
+    /// is tried again after 0.5 s, doubling to 5 minutes, or when it or the credentials change. A cluster that
+    /// hangs or lacks the CRD is retried, and delays no other. The calls for a cluster that leaves are
+    /// cancelled.
     pub async fn run<K, E, F, Fut>(self, reconcile: F)
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + 'static,

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    mem::take,
     sync::Arc,
 };
 
@@ -80,7 +81,7 @@ impl Group {
     }
 
     pub fn providers(&self) -> Vec<Arc<ProviderState>> {
-        self.links().iter().map(Link::provider).collect()
+        self.links.borrow().iter().map(Link::provider).collect()
     }
 
     /// Returns when every link's state shows the event.
@@ -109,20 +110,24 @@ impl Group {
         SyncedType::new(id, kind, admitted, &recorded)
     }
 
-    /// Adds types to the inventory.
-    pub(super) fn add(&self, types: &[Arc<SyncedType>]) {
-        self.record.send_modify(|Record { inventory, .. }| {
+    /// Adds types to the inventory. Returns whether that has changed it.
+    pub(super) fn add(&self, types: &[Arc<SyncedType>]) -> bool {
+        self.record.send_if_modified(|Record { inventory, .. }| {
+            let mut changed = false;
             for mut entry in types.iter().filter(|it| !it.retiring).map(|synced| synced.inventory_entry()) {
-                match inventory.iter_mut().find(|known| known.same_type(&entry)) {
-                    Some(known) => {
-                        entry.namespaces.append(&mut known.namespaces);
-                        *known = entry;
-                    }
-                    None => inventory.push(entry),
-                }
+                let Some(known) = inventory.iter_mut().find(|known| known.same_type(&entry)) else {
+                    inventory.push(entry);
+                    changed = true;
+                    continue;
+                };
+                let (mut all, new) = (take(&mut known.namespaces), take(&mut entry.namespaces));
+                changed |= *known != entry || !new.is_subset(&all);
+                all.extend(new);
+                *known = InventoryEntry { namespaces: all, ..entry };
             }
             inventory.sort_by_key(|entry| (entry.flow, entry.resource()));
-        });
+            changed
+        })
     }
 
     /// Returns once the inventory and the providers, as they are now, would survive a crash.

@@ -318,6 +318,8 @@ impl Ledger {
         // An object also waits for an export that has no source, and so no entry, while a stranger's is in its place.
         if !key.type_id.placed && (flipped || changed && !gone) {
             self.recheck_referrers(key, flipped, now);
+        } else if key.type_id.placed && gone {
+            self.recheck_referrers(key, true, now);
         }
         if spared {
             self.spared.insert(key.clone());

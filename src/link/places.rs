@@ -34,6 +34,13 @@ impl Places {
                 .is_some_and(|namespaces| namespaces.contains(namespace) || namespaces.contains(""))
     }
 
+    /// Those of the namespaces in which a type may have copies.
+    pub fn among(&self, id: &TypeId, mut namespaces: BTreeSet<String>) -> BTreeSet<String> {
+        let allowed = self.0.get(&type_name(id.flow, &id.resource));
+        namespaces.retain(|name| allowed.is_some_and(|it| it.contains(name) || it.contains("")));
+        namespaces
+    }
+
     pub fn add(&mut self, id: &TypeId, namespaces: impl IntoIterator<Item = String>) {
         for namespace in namespaces {
             self.0.entry(type_name(id.flow, &id.resource)).or_default().insert(namespace);

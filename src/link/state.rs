@@ -334,6 +334,11 @@ impl LinkState {
         self.types.iter().find(|synced| *synced.id == *id).cloned()
     }
 
+    /// Whether an earlier sweep has had just these types and places stored.
+    pub fn has_opened(&self, types: &[Arc<SyncedType>], writable: &Arc<Places>) -> bool {
+        self.types_are_current && self.types == types && self.writable == *writable
+    }
+
     /// Whether the last sweep was for what is wanted now, and all of its lists succeeded.
     pub fn knows_every_key(&self) -> bool {
         self.sweeps.is_complete() && !self.ledger.sweeping

@@ -34,8 +34,11 @@ use crate::{
     telemetry,
 };
 
-/// A thousand links that start together would each hold a connection and pages while they all crawl.
-static SWEEPS: Gate = Gate::new(32, Duration::from_secs(1));
+/// A thousand links that start together would each hold a connection while they all crawl. Many may wait for one
+/// write of status.
+static SWEEPS: Gate = Gate::new(256, Duration::from_secs(5));
+/// Those that hold pages and objects.
+static BUSY_SWEEPS: Gate = Gate::new(32, Duration::from_secs(1));
 /// The keys that are settled within this time share their live reads.
 const BATCH: Duration = Duration::from_secs(1);
 
@@ -103,13 +106,14 @@ impl Sweep {
             self.watch(Watched { query, objects: None }, cursor);
         }
         let seemed_drained = link.read(LinkState::is_drained);
-        self.all(&parts).await;
+        BUSY_SWEEPS.run(self.all(&parts)).await;
         // Its other types were passed over before its placed objects were seen.
         if seemed_drained && !link.read(LinkState::is_drained) {
             link.send(Event::Check(Extent::all()));
         }
-        let providers = pass.config.group.providers();
-        let is_offered = |resource| providers.iter().any(|provider| provider.offers(resource) == Some(true));
+        let is_offered = |resource| {
+            pass.config.group.providers().iter().any(|provider| provider.offers(resource) == Some(true))
+        };
         self.swept.troubled =
             self.swept.problems.iter().any(|it| !it.unless_offered || !is_offered(&it.resource));
         self.swept
@@ -138,8 +142,10 @@ impl Sweep {
     async fn open(&self, types: Vec<Arc<SyncedType>>, whole: bool, specs: &watch::Receiver<Arc<Spec>>) {
         let (link, config) = (&self.pass.link, &self.pass.config);
         let writable = link.provider().allowed.clone();
-        config.group.add(&types);
-        config.group.persist().await;
+        let is_stored = link.read(|state| state.has_opened(&types, &writable));
+        if config.group.add(&types) || !is_stored {
+            config.group.persist().await;
+        }
         let mut subscriptions = Vec::new();
         for synced in types.iter().filter(|synced| synced.id.sources != Sources::Rendered) {
             let Some(triggers) = &config.triggers else { break };

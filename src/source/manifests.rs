@@ -86,8 +86,14 @@ impl Manifests {
 
     fn synced(pass: &Pass, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
         let id = Arc::new(TypeId::new(Flow::Manifest, &kind, Sources::Rendered));
-        let synced = pass.config.group.synced_type(id, kind, admitted);
-
+        let mut synced = pass.config.group.synced_type(id, kind, admitted);
+        // Values may give each provider namespaces of its own, and it has no copy in those of the others.
+        if pass.config.binding.is_some() {
+            let (SyncedType { id, namespaces, admitted, .. }, allowed) =
+                (&mut synced, pass.link.provider().allowed.clone());
+            let recorded = std::mem::replace(namespaces, admitted.clone());
+            namespaces.extend(allowed.among(id, recorded));
+        }
         SyncedType {
             wide: synced.namespaces.len() > FEW_NAMESPACES,
             stage: Stage::of(&synced.kind),

@@ -97,7 +97,9 @@ fn an_export_that_needs_nothing_in_its_namespace_any_more_loses_its_role_there()
     let w = World::idle();
     w.offer(&w.east);
     let regions = w.east.install(Crd::new(&w.group, "Region").cluster_scoped()).name;
-    let export = |resource: &str| w.cli(&w.east, &["export", "db", "-r", resource, "--no-events"]).ok();
+    let export = |resource: &str| {
+        w.cli(&w.east, &["export", "db", "-r", resource, "--no-events", "--renew=false"]).ok()
+    };
     export(&w.widgets);
     assert_eq!(w.east.names(ROLE, &w.ns).len(), 1);
 
@@ -188,7 +190,7 @@ fn bind_export_prints_valid_objects_with_a_role_for_editors() {
     let printed = w.cli(&w.consumer, &[&terms[..], &more[..]].concat()).ok();
     w.consumer.kubectl_with_input(&["apply", "--dry-run=server", "-f", "-"], &printed).ok();
 
-    let [secret, binding, role] = <[Value; 3]>::try_from(documents(&printed)).unwrap();
+    let [secret, binding, _, _, role] = <[Value; 5]>::try_from(documents(&printed)).unwrap();
     assert_eq!(secret["metadata"]["namespace"], w.ns);
     assert_eq!(binding["spec"]["mapping"]["namespace"], "{consumer}-{namespace}");
     assert_eq!(binding["spec"]["deletionPolicy"], "Orphan");

@@ -158,7 +158,7 @@ fn check_names_each_rule_that_is_missing_on_either_side() {
     assert_eq!(output.code, 1, "{output:?}");
     assert_mentions(
         &output.stdout,
-        &["no provider offers gadgets", "/bindery: grant create events cluster-wide"],
+        &["no provider offers gadgets", "/bindery: grant get, create, patch events cluster-wide"],
     );
 }
 

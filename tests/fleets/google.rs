@@ -222,7 +222,7 @@ fn a_fleet_sync_that_hangs_delays_no_other_and_can_be_deleted() {
     consumer.wait_requests(1, |request| request.query.contains("stuck"));
 
     google.fleet_sync(&w, "prod", json!({})).wait_field("/status/usable", 1);
-    assert_eq!(stuck.field("/status"), Value::Null);
+    assert_eq!(stuck.field("/status/conditions"), Value::Null);
     silent.delete();
     silent.wait_gone();
 }

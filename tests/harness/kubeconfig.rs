@@ -5,6 +5,8 @@ use std::fmt;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use crate::harness::Cluster;
+
 /// It prints as YAML. For other shapes, edit what [`Kubeconfig::json`] returns: that prints as JSON.
 #[derive(Clone)]
 pub struct Kubeconfig {
@@ -43,4 +45,18 @@ impl fmt::Display for Kubeconfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&serde_yaml::to_string(&self.json()).unwrap())
     }
+}
+
+/// A kubeconfig with a context for each cluster.
+pub fn contexts(clusters: &[(&str, &Cluster)]) -> Value {
+    let mut file = json!({"apiVersion": "v1", "kind": "Config", "clusters": [], "users": [], "contexts": []});
+    for (name, cluster) in clusters {
+        let mut own = cluster.kubeconfig().json();
+        own["contexts"][0]["context"] = json!({"cluster": name, "user": name});
+        for section in ["clusters", "users", "contexts"] {
+            own[section][0]["name"] = json!(name);
+            file[section].as_array_mut().unwrap().push(own[section][0].take());
+        }
+    }
+    file
 }

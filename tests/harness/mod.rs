@@ -56,7 +56,7 @@ pub use self::{
     cluster::{Cluster, Verb},
     conditions::condition,
     crd::Crd,
-    kubeconfig::Kubeconfig,
+    kubeconfig::{Kubeconfig, contexts},
     object::{
         BINDING, CONFIG_MAP, CRD, DEPLOYMENT, FLEET_MEMBERSHIP, FLEET_SYNC, NAMESPACE, Object, SECRET,
         documents, merged, set, with,

@@ -73,6 +73,11 @@ fn warnings_and_refusals_reach_kubectl_and_only_a_changed_spec_is_sent() {
     assert_eq!(proxy.matching(|request| request.query.contains("dryRun")).len(), 2);
 
     binding.patch(json!({"spec": {"admission": "Off"}}));
+    // Without quotes, YAML makes that a boolean.
+    w.consumer
+        .kubectl(&["patch", "bind", "main", "-n", &w.ns, "--type=merge", "-p", "spec: {admission: Off}"])
+        .ok();
+    assert_eq!(binding.field("/spec/admission"), false);
     configuration(&w).wait_field("/webhooks", Value::Null);
 }
 

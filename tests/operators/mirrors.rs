@@ -48,6 +48,11 @@ fn children_come_down_with_their_status_stay_as_they_are_and_go_with_their_origi
     originals[1].delete();
     mirrors[1].wait_gone();
     w.secret(&w.consumer, "result").wait_gone();
+
+    // No garbage collector runs here, so the original outlives its owner.
+    w.widget(&w.consumer, "a").delete();
+    mirrors[0].wait_gone();
+    assert!(originals[0].exists());
 }
 
 #[test]

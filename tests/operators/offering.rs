@@ -130,6 +130,8 @@ fn export_waits_for_a_new_crd_and_its_flags_name_one_resource_of_two() {
         (["--from-provider", "typo.example.com:secrets/{.a}"], "does not bind"),
         (["--mirror", &w.widgets], "named twice"),
         (["--reference", ".spec.a"], "write it as"),
+        (["--cluster-scoped-name", "ours"], "team-a-{name}"),
+        (["--namespace-selector", "tenant=a"], "would share one"),
     ] {
         assert_mentions(&export(&flags).failed(), &[words]);
     }

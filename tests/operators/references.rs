@@ -55,7 +55,11 @@ fn the_name_of_a_bound_object_follows_the_mapping_and_any_other_stays() {
     later.apply(json!({"spec": {"size": 1}}));
     w.widget(&w.east, "theirs").wait_field("/spec/issuerRef/name", "ours-later");
     later.delete();
-    w.widget(&w.east, "theirs").wait_field("/spec/issuerRef/name", "later");
+    later.wait_gone();
+    w.controller().restart();
+    w.widget(&w.consumer, "theirs").patch(json!({"spec": {"size": 5}}));
+    let seen = w.widget(&w.east, "theirs").wait_field("/spec/size", 5);
+    assert_eq!(seen["spec"]["issuerRef"]["name"], "ours-later");
 }
 
 #[test]
@@ -108,4 +112,45 @@ fn objects_that_name_each_other_all_go_up_and_a_typo_is_named() {
         binding.patch(json!({"spec": {"resources": [{"name": w.widgets, "references": [reference]}]}}));
         binding.wait_message("Stalled", "InvalidReference", &[words]);
     }
+}
+
+#[test]
+fn a_reference_imports_neither_another_namespaces_secret_nor_over_a_kubeconfig() {
+    let w = World::privileged();
+    let teams = ["a", "b"].map(|name| format!("{}-{name}", w.id));
+    for team in teams.iter().chain([&w.ns]) {
+        w.consumer.object("v1/Namespace", "", team).apply(json!({"metadata": {"labels": {"tenant": w.id}}}));
+    }
+    let claim = |direction, path| json!({"resource": "secrets", "direction": direction, "references": [{"resource": w.widgets, "jsonPath": path}]});
+    let binding = w.bind_widgets(json!({
+        "namespaceSelector": {"matchLabels": {"tenant": w.id}},
+        "mapping": {"namespace": w.ns},
+        "permissionClaims": [claim("FromProvider", ".spec.secretName"), claim("ToProvider", ".spec.color")],
+    }));
+    let [ours, theirs] = teams.each_ref().map(|team| |name: &str| w.consumer.object("v1/Secret", team, name));
+    let refer = |namespace: &str, name: &str, spec| {
+        w.consumer.object(&w.widget_kind, namespace, name).apply(json!({"spec": spec}))
+    };
+    ours("password").apply_data(json!({"key": "up"}));
+    w.secret(&w.east, "tls").apply_data(json!({"key": "down"}));
+    refer(&teams[0], "owner", json!({"secretName": "tls", "color": "password"}));
+    ours("tls").wait_data(json!({"key": "down"}));
+    w.secret(&w.east, "password").wait_exists();
+    for name in ["tls", "password"] {
+        refer(&teams[1], name, json!({"secretName": name}));
+        let blocked = |seen: &Value| {
+            seen.pointer(PROBLEM).is_some_and(|it| it.to_string().contains("another namespace"))
+        };
+        w.consumer.object(&w.widget_kind, &teams[1], name).wait("a problem", blocked);
+        assert!(!theirs(name).exists());
+    }
+    assert!(ours("tls").exists());
+
+    let kubeconfig = w.secret(&w.consumer, binding.field("/spec/kubeconfigSecretRef/name").as_str().unwrap());
+    kubeconfig.patch(json!({"metadata": {"annotations": {"bindery.dev/adopt": "true"}}}));
+    w.secret(&w.east, &kubeconfig.name).apply_data(json!({"kubeconfig": "theirs"}));
+    let before = kubeconfig.field("/data");
+    refer(&w.ns, "greedy", json!({"secretName": kubeconfig.name}));
+    binding.wait_problem(&kubeconfig.name, "ClaimRefused");
+    assert_eq!(kubeconfig.field("/data"), before);
 }

@@ -19,16 +19,18 @@ pub struct HealthCheck {
     /// As plural.group, or the plural alone in the core group.
     pub resource: String,
 
-    /// The type of the condition that must be True.
+    /// The type of a condition that must be present, True, and not about an older generation.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1))]
     pub condition: String,
 
-    /// A CEL expression over the object's top-level fields, which is true when it is ready.
+    /// A CEL expression over the object's top-level fields, which is true when it is ready. If it reads a
+    /// missing field, the copy is in progress. No expression runs while status.observedGeneration is out of
+    /// date.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ready: Option<String>,
 
-    /// A CEL expression that is true when it has failed.
+    /// A CEL expression that is true when it has failed. If it reads a missing field, the copy has not failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed: Option<String>,
 }
@@ -51,7 +53,7 @@ pub struct IgnoreFields {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
 
-    /// JSON Pointers, such as /spec/replicas. A * stands for every item or key.
+    /// JSON Pointers, such as /spec/replicas. Write ~1 for a / in a key. A * stands for every item or key.
     #[schemars(length(min = 1, max = 32), inner(length(max = 512)), extend("x-kubernetes-validations" = [{
         "rule": "self.all(path, path.startsWith('/') && !path.endsWith('/'))",
         "message": "write each path as a JSON Pointer, such as /spec/replicas",

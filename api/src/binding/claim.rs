@@ -23,11 +23,14 @@ pub struct PermissionClaim {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::selector::schema")]
     pub selector: Option<LabelSelector>,
-    /// Objects that bound objects name, in their namespace and for their provider.
+    /// Objects that bound objects name, in their namespace and for their provider, while their copy is ours or
+    /// about to be. For a cluster-scoped object, that is the Binding's namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub references: Vec<ClaimReference>,
-    /// Only these keys cross. Default: all.
+    /// Only these keys cross. Default: all. A Secret that loses a key becomes Opaque. If several claims pick
+    /// one object, the keys of all cross. This hides nothing from someone who can read the kubeconfig, since
+    /// RBAC gives its account the whole Secret.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<String>,
 }
@@ -57,9 +60,16 @@ pub enum Direction {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClaimReference {
-    /// The bound resource, as plural.group.
+    /// The bound resource, as plural.group. If the Binding does not bind it, it reports InvalidClaim and writes
+    /// nothing.
     pub resource: String,
-    /// A path in kubectl's dialect, such as .spec.secretName. It may yield a list.
+    /// A path in kubectl's dialect, with or without braces, such as .spec.secretName. Wildcards, indexes,
+    /// slices and filters work, and a backslash escapes a dot in a key.
+    ///
+    /// It yields up to 1,000 names. A missing field yields none, and neither does a value that is no valid
+    /// name. Of metadata it sees the name, namespace, labels and annotations. For ToProvider it does not see
+    /// status, so a provider cannot choose what it is sent. For FromProvider, a path into status lets the
+    /// provider choose the names.
     #[schemars(length(min = 1, max = 1024))]
     pub json_path: String,
     /// Appended to each name that the path yields.

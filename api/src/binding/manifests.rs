@@ -23,10 +23,25 @@ pub struct ManifestSource {
     /// A Secret in this namespace, likewise.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<LocalRef>,
-    /// A Flux source in this namespace.
+    /// A Flux source in this namespace, from Flux 2.6 or later. It is read as the Binding's account.
+    ///
+    /// Its artifact must lie under that source's own path on an allowed host, and match its digest. Redirects
+    /// are not followed. It may have 64 MiB, and 512 MiB unpacked, and must arrive within timeout. Each
+    /// artifact is downloaded once, and then stored. If the source is missing or not ready, or its artifact
+    /// cannot be fetched, the Binding reports SourceNotReady: providers keep their revision, with drift
+    /// repaired, and nothing is pruned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_ref: Option<SourceRef>,
-    /// Replace each ${{ expression }} with its value, by CEL over values and provider.
+    /// Replace each ${{ expression }} with its value, by CEL over values and provider. That has name, id, and
+    /// the labels and annotations of its Secret, without the annotations of bindery, kubectl, kapp and Rancher.
+    /// A Binding may have 1,000 different expressions.
+    ///
+    /// A string that is one whole expression takes the value's type, so write string(values.replicas) where
+    /// Kubernetes wants text. A value is never parsed as YAML. Write $${{ for a literal ${{.
+    ///
+    /// If an expression fails, that provider alone reports InvalidManifest, and nothing is applied or pruned
+    /// there. A manifest that reads an annotation is treated as a Secret in messages and diffs. If a change to
+    /// a provider's labels gives an object another name, the old object is released, not pruned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub substitute: bool,
 }
@@ -47,7 +62,8 @@ pub struct SourceRef {
     /// Its name.
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub name: String,
-    /// Every .yaml, .yml and .json file under this path is read. Default: the root.
+    /// Every .yaml, .yml and .json file under this path is read. Default: the root. A kustomization.yaml or
+    /// Chart.yaml there is InvalidManifest, and the message gives the command that renders it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(max = 1024))]
     pub path: String,

@@ -10,7 +10,9 @@ use crate::markers::{fit_name, short_hash};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Mapping {
-    /// The namespace of a copy. It may hold {namespace}, and {consumer}: 8 hex digits made from this cluster's ID.
+    /// The namespace of a copy. It may hold {namespace}, and {consumer}: the first 8 hex digits of the SHA-256
+    /// of this cluster's ID, which lets consumers share a provider. Without {namespace}, all copies gather in
+    /// one.
     #[schemars(length(max = 128), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^([a-z0-9-]|[{]namespace[}]|[{]consumer[}])+$') && !self.startsWith('-') && !self.endsWith('-')",
         "message": "use lower-case letters, digits, inner dashes, {namespace} and {consumer}",

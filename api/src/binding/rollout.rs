@@ -33,7 +33,12 @@ pub struct Rollout {
         },
     ]))]
     pub stages: Vec<Stage>,
-    /// How long one provider may take to become healthy.
+    /// How long one provider may take to become healthy. The time does not run while it waits for dependsOn,
+    /// and it keeps its turn meanwhile.
+    ///
+    /// A provider that is unreachable before its write takes nobody's turn. After the deadline it is skipped
+    /// and named, and it catches up when it returns. One that goes dark after its write fails at the deadline.
+    /// A stage in which no provider has succeeded does not pass.
     #[serde(default = "default_deadline")]
     #[educe(Default = default_deadline())]
     pub deadline: Period,
@@ -75,10 +80,12 @@ pub struct Stage {
     #[serde(default)]
     #[schemars(range(min = 0))]
     pub max_failures: i32,
-    /// How long they must stay healthy before the stage has passed.
+    /// How long they must stay healthy, from when the last has its result. A failure during the soak counts. A
+    /// provider that is in progress again at its end is waited for, up to the deadline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<Period>,
-    /// Wait, before it starts, for the annotation bindery.dev/approve with the value stage@revision.
+    /// Wait, before it starts, for bindery rollout approve, or the annotation bindery.dev/approve with the
+    /// value stage@revision.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub approval: bool,
 }
@@ -86,9 +93,10 @@ pub struct Stage {
 fn count_or_share(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "x-kubernetes-int-or-string": true,
-        "maxLength": 4,
+        // In a rule, Kubernetes 1.29 would find the pattern too costly.
+        "pattern": "^(100|[1-9][0-9]?)%$",
         "x-kubernetes-validations": [{
-            "rule": "type(self) == int ? self >= 1 && self <= 1000000 : self.matches('^(100|[1-9][0-9]?)%$')",
+            "rule": "type(self) == int ? self >= 1 && self <= 1000000 : self == '100%' || self != '0%' && size(self) < 4 && self.endsWith('%')",
             "message": "write a count of at least 1 without quotes, or a share from 1% to 100%",
         }],
     })

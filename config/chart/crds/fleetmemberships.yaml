@@ -81,10 +81,24 @@ spec:
               labels:
                 additionalProperties:
                   type: string
-                description: Its labels as the source has them. metadata.labels has them in a form that Kubernetes accepts.
+                description: |-
+                  Its labels as the source has them. The membership and its Secret get them in a form that Kubernetes
+                  accepts: a key or value that it would refuse is repaired, and gets a hash. Edits to either object are
+                  undone, but labels and annotations that you add stay.
+
+                  Labels under bindery.dev and kube-bind.io are never copied, since they could forge a fleet or a scope.
+                  Nor are those by which a GitOps tool would prune the member: app.kubernetes.io/instance,
+                  app.kubernetes.io/managed-by, and those under argocd.argoproj.io, toolkit.fluxcd.io and
+                  applyset.kubernetes.io.
                 type: object
               name:
-                description: What the source calls the cluster.
+                description: |-
+                  What the source calls the cluster.
+
+                  The membership and its Secret are named FLEETSYNC-CLUSTER-HASH, with dashes for all but letters and
+                  digits. The first part is cut to 24 characters, and the second so that the whole fits in 63. The 10 hex
+                  digits come from the FleetSync's name and the cluster's place in the inventory, so two clusters of one
+                  name never collide.
                 type: string
               source:
                 description: The source, as the FleetSync's spec calls it.
@@ -103,7 +117,10 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: 'Ready: the cluster is usable, and its Secret is written.'
+                description: |-
+                  Ready: the cluster is usable, and its Secret holds a kubeconfig that Bindings accept. Whether it answers
+                  shows on the Bindings. The reason is Progressing until it is usable, Failed when it is being deleted or
+                  is gone, and ResourceNotFound while the inventory lacks it.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

@@ -33,7 +33,8 @@ impl Supervisor {
         let credentials: BTreeSet<_> = named.chain(known).chain(linked).collect();
         let selector = spec.provider_selector.clone().and_then(|labels| Selector::try_from(labels).ok());
         // While the selected Secrets are being listed, any Secret may turn out to be one.
-        let listing = spec.provider_selector.is_some() && self.providers_are_stale;
+        let listing = spec.provider_selector.is_some()
+            && (self.providers_are_stale || !self.changed_secrets.is_empty());
         let sources = |name: fn(ManifestSource) -> Option<LocalRef>| -> BTreeSet<_> {
             spec.manifests.iter().cloned().filter_map(name).map(|source| source.name).collect()
         };
@@ -118,7 +119,8 @@ impl Supervisor {
         }
         self.labels.0.retain(|secret, _| !mail.missed && !mail.credentials.contains(secret));
         self.spec_is_stale |= mail.neighbours || mail.namespaces || mail.missed;
-        self.providers_are_stale |= !mail.credentials.is_empty() || mail.missed;
+        self.providers_are_stale |= mail.missed;
+        self.changed_secrets.extend(mail.credentials.iter().cloned());
         if let Some(setup) = self.setup.as_ref().filter(|_| mail.artifacts && !mail.manifests) {
             mail.manifests =
                 Box::pin(self.lasting.manifests.has_news(&setup.links.config(), &setup.resolved.spec)).await;

@@ -98,6 +98,10 @@ impl Supervisor {
                 unbound = std::mem::take(&mut record.unbound);
             }
         });
+        // The next step would too, but only after its pause. It also reports a failure.
+        if moves && !self.spec_is_stale && self.fault.is_none() {
+            _ = self.give_orders().await;
+        }
         if unbound != Unbound::default() {
             self.announce_unbound(unbound).await;
         }

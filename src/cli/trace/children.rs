@@ -96,16 +96,21 @@ pub async fn events(session: &Session, object: &Meta) -> Result<Vec<Happening>> 
         fields: format!("involvedObject.uid={}", object.uid),
         ..ListQuery::of::<Event>(namespace)
     };
-    let (mut listing, mut latest) = (session.list(&query).await?, Vec::new());
+    let (mut listing, mut latest) = (session.list(&query).await?, Vec::<Happening>::new());
     while let Some(event) = listing.next::<Event>().await? {
         let precise = event.series.and_then(|series| series.last_observed_time).or(event.event_time);
         let precise = precise.map(|time| Time(time.0));
-        latest.push(Happening {
+        let new = Happening {
             last_seen: precise.or(event.last_timestamp).or(event.metadata.creation_timestamp),
             type_: event.type_.unwrap_or_default(),
             reason: event.reason.unwrap_or_default(),
             message: event.message.unwrap_or_default(),
-        });
+        };
+        // Several controllers may say the same.
+        match latest.iter_mut().find(|old| (&old.reason, &old.message) == (&new.reason, &new.message)) {
+            Some(old) => old.last_seen = old.last_seen.take().max(new.last_seen),
+            None => latest.push(new),
+        }
         latest.sort_by_key(|event| event.last_seen.as_ref().map(|time| time.0));
         if latest.len() > MOST_EVENTS {
             latest.remove(0);

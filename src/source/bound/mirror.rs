@@ -16,7 +16,8 @@ use serde_json::json;
 use super::BoundSource;
 use crate::{
     decide::{
-        Desired, Intent, Key, Ownership, SourceState, Sources, StatusDigest, TypeId, Verdict, Wanted,
+        Desired, Intent, Key, Ownership, Reference, SourceState, Sources, StatusDigest, TypeId, Verdict,
+        Wanted,
         order::Stage,
         removal::{Cause, Evidence},
     },
@@ -84,9 +85,13 @@ impl Mirrors {
             .find(|synced| is_of(owner, &synced.kind.group, &synced.kind.name) && may_own(synced))
     }
 
-    /// Its owner, as `<kind>/<name>`, if that leads to a copy whose object is in the namespace of the key. The provider
+    /// Its owner, as `<kind>/<name>`, and the bound object in the key's namespace that this leads to. The provider
     /// writes owner references, so each step is checked by its UID, and none leaves the object's namespace.
-    async fn owner(&self, Subject { pass, key, .. }: Subject<'_>, object: &Meta) -> Result<Option<String>> {
+    async fn owner(
+        &self,
+        Subject { pass, key, .. }: Subject<'_>,
+        object: &Meta,
+    ) -> Result<Option<(String, Key)>> {
         let mut pending: Vec<_> = object.owner_references.iter().rev().map(|it| (it.clone(), None)).collect();
         for _ in 0..MOST_OWNERS {
             let Some((owner, first)) = pending.pop() else { break };
@@ -103,13 +108,13 @@ impl Mirrors {
                 }
                 continue;
             };
-            let called = |name: &str| first.clone().or(Some(format!("{}/{name}", owner.kind)));
+            let called = |name: &str| first.clone().unwrap_or_else(|| format!("{}/{name}", owner.kind));
             let near = synced.id.key(Place::new(&key.place.namespace, &owner.name));
             let is_copy = |copy: &crate::decide::Facts| copy.is_ours() && *copy.version.uid == owner.uid;
             if synced.id.placed
                 && pass.link.entry(&near, |entry| entry.copy.as_ref().is_some_and(is_copy)) == Some(true)
             {
-                return Ok(called(&owner.name));
+                return Ok(Some((called(&owner.name), near)));
             }
             if synced.kind.namespaced && object.namespace.is_empty() {
                 continue;
@@ -122,14 +127,18 @@ impl Mirrors {
             };
             if !synced.id.placed {
                 pending.extend(
-                    found.owner_references.into_iter().take(MOST_OWNERS).map(|it| (it, called(&owner.name))),
+                    found
+                        .owner_references
+                        .into_iter()
+                        .take(MOST_OWNERS)
+                        .map(|it| (it, Some(called(&owner.name)))),
                 );
             } else if let Some(Key { place, .. }) = pass.reader.key_of_copy(&synced, &found)
                 && found.label(OWNER) == Some(&pass.config.label)
                 && (place.namespace == key.place.namespace
                     || place.namespace.is_empty() && key.place.namespace == pass.config.owner.namespace)
             {
-                return Ok(called(&place.name));
+                return Ok(Some((called(&place.name), synced.id.key(place))));
             }
         }
         Ok(None)
@@ -159,14 +168,16 @@ impl Mirrors {
         }
         let mut wanted = Wanted::crossing(&synced.kind, meta, source.body.clone())
             .annotated(CLAIMED_BY, &record.join(","));
-        if let Some(owner) = owner {
-            wanted = wanted.annotated(OWNED_BY, &owner);
-        }
+
         let near = Object {
             metadata: Meta { namespace: key.place.namespace.clone(), ..meta.clone() },
             body: source.body.clone(),
         };
-        let references = self.0.claimed_by(pass, &synced.id.resource, &near);
+        let mut references = self.0.claimed_by(pass, &synced.id.resource, &near);
+        if let Some((owner, key)) = owner {
+            wanted = wanted.annotated(OWNED_BY, &owner);
+            references.push(Reference { key, claim: Reference::BY_OBJECT });
+        }
         let status = synced.status.map(|place| StatusDigest::of(source, place));
         // An original that was created anew may differ in what is immutable.
         Ok(Intent::Keep(Wanted { force: true, status, references, ..wanted }))

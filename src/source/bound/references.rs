@@ -38,6 +38,23 @@ pub struct Naming<'a> {
     pub kinds: Vec<(Kind, &'a BTreeSet<String>)>,
 }
 
+impl Naming<'_> {
+    /// A reference to an object, made into one to its copy.
+    fn of_copy(&self, kind: &Kind, place: &Place, reference: &Value) -> Value {
+        let (far, mut value) = (place.mapped(self.mapping, &self.owner.consumer), reference.clone());
+        if kind.namespaced && value["namespace"].as_str().is_some_and(|it| !it.is_empty()) {
+            value["namespace"] = far.namespace.into();
+        }
+        *(if value.is_object() { &mut value["name"] } else { &mut value }) = far.name.into();
+        value
+    }
+}
+
+/// The namespace and name in a reference. The provider may have added defaults to the rest.
+fn address(reference: &Value) -> [Value; 2] {
+    [&reference["namespace"], reference.get("name").unwrap_or(reference)].map(Value::clone)
+}
+
 /// An object that is named, with its metadata if it is a bound one.
 pub type Named = BTreeMap<(Kind, Place), Option<Meta>>;
 
@@ -72,16 +89,21 @@ impl References {
         self.0.iter().filter(move |field| field.from == resource).map(|field| &field.to)
     }
 
-    /// Rewrites the names of bound objects in a body to those of their copies. Any other is left as it is written.
+    /// Rewrites the names of bound objects in a body to those of their copies. Any other is left as it is written,
+    /// unless the `copy` has it rewritten: deleting an issuer must not turn its referrers to the provider's own.
     pub async fn resolve(
         &self,
         naming: &Naming<'_>,
         resource: &str,
         namespace: &str,
         body: &mut Body,
+        copy: impl Future<Output = Result<Option<Object>>>,
     ) -> Result<Named> {
-        let mut named = Named::new();
-        self.visit(naming, resource, namespace, body, |kind, place, _| {
+        let (mut named, mut mapped) = (Named::new(), BTreeSet::new());
+        self.visit(naming, resource, namespace, body, |kind, place, value| {
+            if naming.of_copy(kind, &place, value) != *value {
+                mapped.insert((kind.clone(), place.clone()));
+            }
             named.insert((kind.clone(), place), None);
         });
         if named.len() > MOST {
@@ -94,16 +116,20 @@ impl References {
             };
             *found = naming.consumer.get_meta(kind, place).await?.filter(is_ours);
         }
+        let (is_bound, mut sent) =
+            (|it: &(Kind, Place)| named.get(it).is_some_and(Option::is_some), Vec::new());
+        if !mapped.iter().all(is_bound)
+            && let Some(copy) = copy.await?
+        {
+            let mut root = Value::Object(copy.body);
+            for field in self.0.iter().filter(|field| field.from == resource) {
+                field.path.for_each_mut(&mut root, &mut |value| sent.push(address(value)));
+            }
+        }
         self.visit(naming, resource, namespace, body, |kind, place, value| {
-            let far = place.mapped(naming.mapping, &naming.owner.consumer);
-            if named.get(&(kind.clone(), place)).is_some_and(Option::is_some) {
-                if let Some(written) = value
-                    .get_mut("namespace")
-                    .filter(|it| kind.namespaced && it.as_str().is_some_and(|it| !it.is_empty()))
-                {
-                    *written = far.namespace.into();
-                }
-                *(if value.is_object() { &mut value["name"] } else { value }) = far.name.into();
+            let far = naming.of_copy(kind, &place, value);
+            if is_bound(&(kind.clone(), place)) || sent.contains(&address(&far)) {
+                *value = far;
             }
         });
         Ok(named)

@@ -2,7 +2,7 @@
 
 use bindery_api::markers::{CLUSTER_ID, PLACED_ON};
 
-use super::{BoundSource, Naming, rule::Placement};
+use super::{BoundSource, Naming, Place, rule::Placement};
 use crate::{
     decide::{Intent, Reference, Verdict},
     link::Subject,
@@ -37,9 +37,14 @@ impl BoundSource {
             mapping: &config.mapping,
             kinds,
         };
+        let copy = async {
+            let far = Place::from(&pass.reader.marker(synced, &key.place).copy);
+            let has_copy = matches!(placement, Placement::Settled(_));
+            Ok(if has_copy { pass.provider.get(&synced.kind, &far).await? } else { None })
+        };
         let named = self
             .references
-            .resolve(&naming, &synced.id.resource, &object.namespace, body)
+            .resolve(&naming, &synced.id.resource, &object.namespace, body, copy)
             .await
             .map_err(hold)?;
         let may_move = !matches!(placement, Placement::Settled(_)) && object.annotation(CLUSTER_ID).is_none();

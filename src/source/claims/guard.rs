@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::{
     cluster::{kubeconfig::looks_like_one, text},
-    object::{Kind, Meta, Object},
+    decide::Key,
+    link::Subject,
+    object::{Kind, Meta, Object, Place, Result},
     source::Neighbours,
 };
 
@@ -52,4 +54,36 @@ pub fn forbidden(
     } else {
         None
     }
+}
+
+/// Whether a provider's object is meant for another namespace that maps to the same one. Whoever can write a reference
+/// could otherwise read it.
+pub fn is_anothers(
+    Subject { pass, synced, key, .. }: Subject<'_>,
+    source: &Meta,
+    is_referenced: impl Fn(&Key) -> bool,
+) -> bool {
+    let config = &pass.config;
+    if config.mapping.namespace.contains("{namespace}") {
+        return false;
+    }
+    let exported = source.copy_marker().filter(|it| !it.manifest && it.consumer == config.owner.consumer);
+    exported.is_some_and(|marker| marker.source.namespace != key.place.namespace)
+        || config.keys_of_source(synced, source).iter().any(|other| other != key && is_referenced(other))
+}
+
+/// Whether a Binding uses the local Secret that stands where an import belongs.
+pub async fn would_replace_kubeconfig(
+    Subject { pass, synced, key, .. }: Subject<'_>,
+    neighbours: &dyn Neighbours,
+) -> Result<bool> {
+    let Place { namespace, name } = key.place.clone();
+    if !synced.kind.is("", "Secret")
+        || pass.link.read(|state| state.ledger.holds_copy(key))
+        || !neighbours.uses_secret(&Meta { namespace, name, ..Meta::default() })
+    {
+        return Ok(false);
+    }
+    let local = pass.config.home.get_meta(&synced.kind, &key.place).await?;
+    Ok(local.is_some_and(|local| import_marker(&local).is_none() && neighbours.uses_secret(&local)))
 }

@@ -122,6 +122,29 @@ impl ClaimSource {
         }
     }
 
+    async fn refuse_import(&self, subject: Subject<'_>, source: &Meta) -> Result<Option<Problem>> {
+        let Subject { pass, synced, key, .. } = subject;
+        if self.id.flow != Flow::Import {
+            return Ok(None);
+        }
+        let is_for_all = |claim: &Claim| {
+            let picks = Self::picks(claim, &pass.link, synced, key, source);
+            picks.iter().any(|mark| claim.paths.iter().all(|path| path.mark() != *mark))
+        };
+        if guard::is_anothers(subject, source, |other| self.is_referenced(&pass.link, other))
+            && !self.claims.iter().any(is_for_all)
+        {
+            return Ok(Some(problem!(
+                ClaimRefused,
+                "another namespace that maps to {} uses it; choose another name, or share it through a claim's names",
+                source.namespace
+            )));
+        }
+        let is_kubeconfig = guard::would_replace_kubeconfig(subject, &*self.scope.neighbours).await?;
+        Ok(is_kubeconfig
+            .then(|| problem!(ClaimRefused, "a Binding's kubeconfig has its name; choose another name")))
+    }
+
     fn referrers<'a>(&'a self, subject: Subject<'a>) -> Referrers<'a> {
         Referrers { pass: subject.pass, claims: &self.claims, namespace: &subject.key.place.namespace }
     }
@@ -206,7 +229,12 @@ impl Source for ClaimSource {
             _ if outside && !synced.retiring && self.may_still_serve(&pass.link, key) => Intent::Spare,
             _ if outside && !synced.retiring && !synced.admits(&key.place.namespace) => Intent::Unwanted,
             SourceState::Unread | SourceState::Metadata(_) => Intent::Unread,
-            SourceState::Whole(object) if !synced.retiring => self.judge(subject, object),
+            SourceState::Whole(object) if !synced.retiring => match self.judge(subject, object) {
+                Intent::Keep(_) if let Some(why) = self.refuse_import(subject, &object.metadata).await? => {
+                    Intent::Hold(why)
+                }
+                intent => intent,
+            },
             SourceState::Whole(_) | SourceState::Absent => Intent::Unwanted,
         };
         Ok(Desired { annotation: source.meta().and_then(Meta::deletion_policy), ..intent.into() })

@@ -1,46 +1,19 @@
 //! The commands of `docs/migrate.md`, with the real kubectl and helm.
 
-use std::{env, fs, path::Path};
-
 use serde_json::{Value, json};
 
-use super::{ENV, SERVICE};
+use super::{Guides, shell, world};
 use crate::{
-    harness::{DEPLOYMENT, Output, World, command, repository, run, with},
+    harness::{DEPLOYMENT, World, contexts, with},
     manifests::{deployment, file, manifest},
 };
 
-/// Runs commands in the test's directory, with the contexts that the guide names.
-fn shell(w: &World, script: &str) -> Output {
-    let binaries = Path::new(env!("CARGO_BIN_EXE_bindery")).parent().unwrap().display();
-    let mut bash = command("bash");
-    bash.current_dir(w.path("")).env("KUBECONFIG", w.path("kubeconfig")).env("HOME", w.path(""));
-    let script = format!("PATH={binaries}:$PATH\n{}", script.replace("shop", &w.ns));
-    run(bash.args(["-e", "-c", &script]), "")
-}
-
-/// The first block of commands under a heading of the guide.
-fn follow(w: &World, heading: &str) -> Output {
-    let guide = fs::read_to_string(repository("docs/migrate.md")).unwrap();
-    let (_, section) = guide.split_once(&format!("# {heading}")).unwrap();
-    shell(w, section.split("```").nth(1).unwrap().strip_prefix("sh\n").unwrap())
-}
+const ENV: &str = "/spec/template/spec/containers/0/env";
+const SERVICE: &str = "v1/Service";
 
 fn migrate(tool: &str, install: &str) -> World {
-    let w = World::with_private_consumer();
-    w.consumer.install_bindery_crds();
-    w.start(&[]);
-    let mut all = json!({"apiVersion": "v1", "kind": "Config"});
-    let clusters = [("consumer", w.consumer.kubeconfig()), ("east", w.east.kubeconfig())];
-    let each = |entry: &dyn Fn(&str, Value) -> Value| {
-        json!(
-            clusters.each_ref().map(|(name, it)| entry(name, serde_yaml::from_str(&it.to_string()).unwrap()))
-        )
-    };
-    all["clusters"] = each(&|name, it| json!({"name": name, "cluster": it["clusters"][0]["cluster"]}));
-    all["users"] = each(&|name, it| json!({"name": name, "user": it["users"][0]["user"]}));
-    all["contexts"] = each(&|name, _| json!({"name": name, "context": {"cluster": name, "user": name}}));
-    w.file("kubeconfig", all);
+    let (w, mut guide) = (world(), Guides::read(&["migrate"]));
+    w.file("kubeconfig", contexts(&[("consumer", &w.consumer), ("east", &w.east)]));
     w.consumer.namespace("fleet");
     w.consumer
         .object("v1/Secret", "fleet", "east")
@@ -58,8 +31,8 @@ fn migrate(tool: &str, install: &str) -> World {
     let state = || copies.each_ref().map(|copy| (copy.uid(), copy.field("/spec")));
     let before = state();
 
-    follow(&w, tool).ok();
-    let diff = follow(&w, "2.");
+    guide.follow(&w, tool).ok();
+    let diff = guide.follow(&w, "2.");
     assert_eq!(
         (diff.stdout.matches("► update").count(), diff.stdout.matches('►').count()),
         (2, 2),
@@ -72,7 +45,7 @@ fn migrate(tool: &str, install: &str) -> World {
             .any(|mark| line.contains(mark))
     });
     assert!(others.is_empty(), "{}", diff.stdout);
-    follow(&w, "3.").ok();
+    guide.follow(&w, "3.").ok();
     assert_eq!(state(), before);
     for copy in &copies {
         let marks = copy.field("/metadata").to_string();
