@@ -175,7 +175,7 @@ enum Command {
     ///
     /// It then waits as `reconcile` does.
     #[command(verbatim_doc_comment)]
-    Resume(resume::Args),
+    Resume(reconcile::Args),
     /// List and delete copies: strays, released ones, or those whose removal is held up
     ///
     /// Once you confirm, it reads each copy again, and deletes it only if it still belongs on the list.

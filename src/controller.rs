@@ -53,13 +53,13 @@ pub struct Options {
     /// The ServiceAccount that Bindings without serviceAccountName act as
     #[arg(long, value_name = "NAME")]
     default_service_account: Option<String>,
-    /// The only servers and proxies that kubeconfigs may name: host, host:port or *.suffix
+    /// The only servers and proxies that kubeconfigs may name: host, host:port or *.suffix, separated by commas
     #[arg(long, value_name = "SERVERS", value_delimiter = ',')]
     allowed_servers: Vec<String>,
-    /// The only hosts that the artifacts of Flux sources may come from: host, host:port or *.suffix
+    /// The only hosts that the artifacts of Flux sources may come from: host, host:port or *.suffix, separated by commas
     #[arg(long, value_name = "HOSTS", value_delimiter = ',', default_values = DEFAULT_HOSTS)]
     artifact_hosts: Vec<String>,
-    /// Commands that kubeconfigs in the controller's namespace may run for credentials
+    /// Commands that kubeconfigs in the controller's namespace may run for credentials, separated by commas
     #[arg(long, value_name = "COMMANDS", value_delimiter = ',')]
     allow_exec: Vec<String>,
     /// Accept kubeconfigs with insecure-skip-tls-verify

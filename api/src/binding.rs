@@ -121,7 +121,7 @@ pub struct BindingSpec {
     /// A webhook dry-runs each new or changed spec of a bound object on its provider, and kubectl prints the
     /// provider's warnings. With Warn, a refusal is a warning too: the object is stored, and reports Rejected.
     /// With Deny it is an error; do not use that if the provider refuses objects whose Secrets have yet to go
-    /// up. With Off, the provider is not asked.
+    /// up. With Off, or false as YAML reads it, the provider is not asked.
     ///
     /// If the provider or bindery is slow or down, the object is admitted within 2 s. It is also admitted
     /// unchecked if its provider is not decided yet, lacks its namespace, or has somebody else's object of that
@@ -250,8 +250,8 @@ pub struct BindingSpec {
     pub service_account_name: Option<String>,
 
     /// Keep a Lease on each provider that names this cluster and Binding, for bindery consumers. It is renewed
-    /// every poll window, counts as silent after three, and goes at unbind. Keep it out of a namespace where an
-    /// operator elects its leader.
+    /// every poll window, counts as silent after three windows, and goes at unbind. Keep it out of a namespace
+    /// where an operator elects its leader.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeat: Option<Heartbeat>,
 }

@@ -252,7 +252,7 @@ pub enum ProjectState {
     category = "bindery",
     status = "FleetMembershipStatus",
     derive = "PartialEq",
-    doc = "A FleetMembership is one cluster that a FleetSync found. A usable one owns a kubeconfig Secret of the same name.",
+    doc = "A FleetMembership is one cluster that a FleetSync found. A usable one owns a Secret of the same name, with the key kubeconfig.",
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Fleet","type":"string","jsonPath":".spec.fleet"}"#,
     printcolumn = r#"{"name":"Cluster","type":"string","jsonPath":".spec.name"}"#,

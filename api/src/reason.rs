@@ -12,7 +12,7 @@ pub enum ConditionType {
     Connected,
     /// Every bound CRD is installed and agrees with its providers.
     SchemaSynced,
-    /// Every object has its copy.
+    /// Every copy exists, and is what its source says.
     Synced,
     /// Every copy is ready.
     Healthy,
@@ -105,7 +105,7 @@ pub enum Reason {
     ///
     /// Fix: Align them at the named paths, set `version`, or take the change with `schema: Force`.
     SchemaMismatch,
-    /// An object that is not ours stands where a copy, or a fleet's member, belongs.
+    /// An object that is not bindery's already has the name that a copy, or a fleet's member, needs.
     ///
     /// Fix: Rename one of them. If another Binding delivers it, remove it there to hand it over. For an
     /// unmarked one on a provider, set `conflictPolicy: Adopt`.

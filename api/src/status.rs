@@ -48,7 +48,7 @@ pub struct BindingStatus {
     /// The providers, with those that have left the spec and still hold copies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub providers: Vec<ProviderStatus>,
-    /// The IDs of clusters that are not providers now, and would have unreachedOrphans if they were.
+    /// Former providers, up to 100, on which Orphan has left copies that it could not reach.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub orphaned_on: BTreeSet<String>,
     /// The Jobs with a TTL that have run on clusters which are not providers now.

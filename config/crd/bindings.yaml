@@ -47,7 +47,7 @@ spec:
                   A webhook dry-runs each new or changed spec of a bound object on its provider, and kubectl prints the
                   provider's warnings. With Warn, a refusal is a warning too: the object is stored, and reports Rejected.
                   With Deny it is an error; do not use that if the provider refuses objects whose Secrets have yet to go
-                  up. With Off, the provider is not asked.
+                  up. With Off, or false as YAML reads it, the provider is not asked.
 
                   If the provider or bindery is slow or down, the object is admitted within 2 s. It is also admitted
                   unchecked if its provider is not decided yet, lacks its namespace, or has somebody else's object of that
@@ -158,8 +158,8 @@ spec:
               heartbeat:
                 description: |-
                   Keep a Lease on each provider that names this cluster and Binding, for bindery consumers. It is renewed
-                  every poll window, counts as silent after three, and goes at unbind. Keep it out of a namespace where an
-                  operator elects its leader.
+                  every poll window, counts as silent after three windows, and goes at unbind. Keep it out of a namespace
+                  where an operator elects its leader.
                 nullable: true
                 properties:
                   namespace:
@@ -784,7 +784,8 @@ spec:
                         other go up in any order.
 
                         Any other name is left as written, and means the provider's own object. So create an issuer before its
-                        certificates. A name that has been rewritten stays so when its object is deleted.
+                        certificates. A copy keeps a rewritten name when the object that it names is deleted, until the copy
+                        itself has to be created again.
                       items:
                         description: A field that names another object.
                         properties:
@@ -1286,7 +1287,7 @@ spec:
                 format: int64
                 type: integer
               orphanedOn:
-                description: The IDs of clusters that are not providers now, and would have unreachedOrphans if they were.
+                description: Former providers, up to 100, on which Orphan has left copies that it could not reach.
                 items:
                   type: string
                 type: array

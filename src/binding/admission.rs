@@ -159,10 +159,13 @@ impl Reviewer {
             Naming { consumer: &consumer, owner: &owner, mapping: &spec.mapping, kinds },
             object.body.clone(),
         );
-        let named =
-            references.resolve(&naming, &resource, &meta.namespace, &mut body, async { Ok(None) }).await?;
-        if let Some(id) =
-            named.values().flatten().find_map(|other| other.label(markers::PLACED_ON)).filter(|_| may_follow)
+        let named = references.find(&naming, &resource, &meta.namespace, &mut body).await?;
+        if let Some(id) = named
+            .objects
+            .values()
+            .flatten()
+            .find_map(|other| other.label(markers::PLACED_ON))
+            .filter(|_| may_follow)
         {
             index = providers.iter().position(|provider| provider.stands_for(id));
         }
@@ -177,8 +180,12 @@ impl Reviewer {
                 "",
             ));
         }
-        let mut wanted = Wanted::crossing(kind, meta, body);
-        wanted.ignore(ignore::paths(&spec.ignore_fields, &resource, &meta.place()));
+        let wanted = |copy: Option<&Object>| {
+            references.rewrite(&naming, &resource, &meta.namespace, &mut body, &named, copy);
+            let mut wanted = Wanted::crossing(kind, meta, body);
+            wanted.ignore(ignore::paths(&spec.ignore_fields, &resource, &meta.place()));
+            wanted
+        };
         self.dry_run(binding, &owner, provider, kind, meta.place(), wanted).await.map(Some)
     }
 
@@ -206,7 +213,7 @@ impl Reviewer {
         provider: &ProviderState,
         kind: &Kind,
         near: Place,
-        wanted: Wanted,
+        wanted: impl FnOnce(Option<&Object>) -> Wanted,
     ) -> Result<Review> {
         let allowances = self.allowances.for_namespace(&owner.namespace, &self.namespace);
         let connection = Connector::new(self.home.clone(), &owner.namespace, allowances)
@@ -232,6 +239,7 @@ impl Reviewer {
                 "provider {name} has an object of that name which is not its copy"
             )));
         }
+        let wanted = wanted(copy.as_ref());
         let live = copy.as_ref().map(|copy| Value::Object(copy.to_map()));
         let mut sent = Value::Object(match &live {
             Some(live) => ignore::overlay(&wanted.object, &wanted.ignored, Some(live)),

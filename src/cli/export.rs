@@ -35,10 +35,10 @@ pub struct Args {
     /// The address at which the consumer reaches this cluster [default: the one in your kubeconfig]
     #[arg(long, value_name = "URL")]
     server: Option<String>,
-    /// Where copies go, with the word namespace in braces [default: the exported namespace]
+    /// Where copies go, with the word namespace in braces. It needs --for-namespaces or --cluster-wide [default: the exported namespace]
     #[arg(long, value_name = "TEMPLATE", requires = "reach")]
     provider_namespace: Option<String>,
-    /// Grant rights where these namespaces of the consumer map to
+    /// Grant rights where these namespaces of the consumer map to, separated by commas
     #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', group = "reach", requires = "provider_namespace", value_parser = namespace_name)]
     for_namespaces: Vec<String>,
     /// Grant rights in every namespace, claimed Secrets included, and the right to create namespaces
@@ -72,7 +72,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     ensure!(
         spec.namespace_selector.is_none() || spec.mapping.namespace.contains("{namespace}"),
         "with --namespace-selector, all those namespaces would share one here; give each its own, as with \
-         --provider-namespace '{}-{{namespace}}'",
+         --provider-namespace '{}-{{namespace}}' --for-namespaces dev,prod",
         export.name
     );
     let mut kubeconfig = Portable::read(target.kubeconfig.as_deref(), target.context.as_deref())?;

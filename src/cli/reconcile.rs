@@ -10,9 +10,9 @@ use super::{
 pub struct Args {
     /// The Binding
     #[arg(value_parser = object_name)]
-    name: String,
+    pub name: String,
     #[command(flatten)]
-    readiness: Readiness,
+    pub readiness: Readiness,
 }
 
 pub async fn run(Args { name, readiness }: Args, target: &Target) -> Result<()> {

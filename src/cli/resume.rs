@@ -3,18 +3,10 @@ use serde_json::json;
 
 use super::{
     output,
-    readiness::{GiveUp, Readiness, sweep_request},
-    target::{Target, object_name},
+    readiness::{GiveUp, sweep_request},
+    reconcile::Args,
+    target::Target,
 };
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The Binding
-    #[arg(value_parser = object_name)]
-    name: String,
-    #[command(flatten)]
-    readiness: Readiness,
-}
 
 pub async fn run(Args { name, readiness }: Args, target: &Target) -> Result<()> {
     let cluster = target.open().await?;

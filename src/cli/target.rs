@@ -19,7 +19,7 @@ pub struct Target {
     /// The kubeconfig file [default: as kubectl finds it; for the controller, its pod's ServiceAccount]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Cluster")]
     pub kubeconfig: Option<PathBuf>,
-    /// The context in it [default: the current one]
+    /// The context in it. For the controller, it needs --kubeconfig [default: the current one]
     #[arg(long, global = true, value_name = "NAME", help_heading = "Cluster")]
     pub context: Option<String>,
     /// The namespace [default: the context's; for install, uninstall and controller, bindery-system]

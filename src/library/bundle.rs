@@ -98,8 +98,8 @@ impl Bundle {
     /// Deletes all of the owner's objects of these kinds. While one is still going, the problem's reason
     /// is `Progressing`.
     ///
-    /// An object annotated `bindery.dev/deletion-policy: Orphan` only loses its owner. So do Namespaces and
-    /// CRDs, unless that annotation says `Delete`.
+    /// An object annotated `bindery.dev/deletion-policy: Orphan` only loses its owner. So do volumes,
+    /// Namespaces and CRDs, unless that annotation says `Delete`.
     pub async fn remove(&self, cluster: Cluster) -> Result<(), Problem> {
         match self.deliver(cluster, Vec::new()).await? {
             Health::Ready => Ok(()),

@@ -39,7 +39,7 @@ fn every_reason_is_in_the_reference_with_its_fix() {
     rows.sort();
     assert_page("reasons", &[
         "# Reasons".into(),
-        "A reason that stalls sets the condition `Stalled` when it is the reason of `Ready`. `ClaimBlocked` stalls if its cause does.".into(),
+        "Reasons appear in conditions, in Events and in the annotation `bindery.dev/problem`. One that stalls needs a person: as the\nreason of `Ready`, it also sets the condition `Stalled`. `ClaimBlocked` stalls if its cause does.".into(),
         table(["Reason", "Stalls", "Cause", "Fix"], rows),
         "## Conditions of a Binding".into(),
         table(["Condition", "Meaning"], conditions),

@@ -88,6 +88,8 @@ impl Servers {
         let mut script = command(repository("hack/clusters"));
         script.arg(action).arg(&self.dir).args(arguments);
         script.env("CLUSTERS_PARENT", std::process::id().to_string()).env("CLUSTERS_FAST", "1");
+        // The servers take most of the tests' CPU, and collect garbage less often this way.
+        script.env("GOGC", "300");
         script
     }
 }

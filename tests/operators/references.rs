@@ -60,6 +60,12 @@ fn the_name_of_a_bound_object_follows_the_mapping_and_any_other_stays() {
     w.widget(&w.consumer, "theirs").patch(json!({"spec": {"size": 5}}));
     let seen = w.widget(&w.east, "theirs").wait_field("/spec/size", 5);
     assert_eq!(seen["spec"]["issuerRef"]["name"], "ours-later");
+
+    // A default of the provider's does not make it another reference.
+    w.widget(&w.east, "theirs").patch(json!({"spec": {"issuerRef": {"namespace": "defaulted"}}}));
+    w.widget(&w.consumer, "theirs").patch(json!({"spec": {"size": 6}}));
+    let seen = w.widget(&w.east, "theirs").wait_field("/spec/size", 6);
+    assert_eq!(seen["spec"]["issuerRef"]["name"], "ours-later");
 }
 
 #[test]

@@ -167,7 +167,7 @@ fn an_object_whose_deletion_outruns_our_finalizer_still_takes_its_copy_along() {
     configuration.delete();
     assert!(!object.exists(), "the finalizer has held it, so nothing was tested");
     copy.wait_gone();
-    assert_mentions(&w.controller().log(), &["deleted the copy"]);
+    eventually("the deletion to be logged", || w.controller().log(), |log| log.contains("deleted the copy"));
     binding.wait_synced(0);
     binding.wait_no_condition("Strays");
 }

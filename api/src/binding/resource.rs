@@ -47,7 +47,8 @@ pub struct BoundResource {
     /// other go up in any order.
     ///
     /// Any other name is left as written, and means the provider's own object. So create an issuer before its
-    /// certificates. A name that has been rewritten stays so when its object is deleted.
+    /// certificates. A copy keeps a rewritten name when the object that it names is deleted, until the copy
+    /// itself has to be created again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub references: Vec<ObjectReference>,

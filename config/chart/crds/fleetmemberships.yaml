@@ -42,7 +42,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A FleetMembership is one cluster that a FleetSync found. A usable one owns a kubeconfig Secret of the same name.
+        description: A FleetMembership is one cluster that a FleetSync found. A usable one owns a Secret of the same name, with the key kubeconfig.
         properties:
           spec:
             description: What the inventory says about one cluster. The controller writes it, and undoes edits.

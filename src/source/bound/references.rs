@@ -50,13 +50,20 @@ impl Naming<'_> {
     }
 }
 
-/// The namespace and name in a reference. The provider may have added defaults to the rest.
-fn address(reference: &Value) -> [Value; 2] {
-    [&reference["namespace"], reference.get("name").unwrap_or(reference)].map(Value::clone)
+/// The namespace, which may be empty, and the name in a reference.
+fn address(reference: &Value) -> Place {
+    let name = reference.get("name").unwrap_or(reference);
+    Place::new(reference["namespace"].as_str().unwrap_or_default(), name.as_str().unwrap_or_default())
 }
 
-/// An object that is named, with its metadata if it is a bound one.
-pub type Named = BTreeMap<(Kind, Place), Option<Meta>>;
+/// The objects that one body names.
+#[derive(Default)]
+pub struct Named {
+    /// Each with its metadata, if it is a bound one.
+    pub objects: BTreeMap<(Kind, Place), Option<Meta>>,
+    /// One that is not bound would have another name if it were, so only the copy shows which of the two is meant.
+    pub needs_copy: bool,
+}
 
 impl References {
     pub fn new(spec: &BindingSpec) -> Result<Self> {
@@ -86,53 +93,71 @@ impl References {
 
     /// The resources that the objects of one may name.
     pub fn targets<'a>(&'a self, resource: &'a str) -> impl Iterator<Item = &'a String> {
-        self.0.iter().filter(move |field| field.from == resource).map(|field| &field.to)
+        self.of(resource).map(|(_, field)| &field.to)
     }
 
-    /// Rewrites the names of bound objects in a body to those of their copies. Any other is left as it is written,
-    /// unless the `copy` has it rewritten: deleting an issuer must not turn its referrers to the provider's own.
-    pub async fn resolve(
+    fn of<'a>(&'a self, resource: &'a str) -> impl Iterator<Item = (usize, &'a Field)> {
+        self.0.iter().filter(move |field| field.from == resource).enumerate()
+    }
+
+    /// Looks up what a body names.
+    pub async fn find(
         &self,
         naming: &Naming<'_>,
         resource: &str,
         namespace: &str,
         body: &mut Body,
-        copy: impl Future<Output = Result<Option<Object>>>,
     ) -> Result<Named> {
-        let (mut named, mut mapped) = (Named::new(), BTreeSet::new());
-        self.visit(naming, resource, namespace, body, |kind, place, value| {
+        let (mut named, mut mapped) = (Named::default(), BTreeSet::new());
+        self.visit(naming, resource, namespace, body, |_, kind, place, value| {
             if naming.of_copy(kind, &place, value) != *value {
                 mapped.insert((kind.clone(), place.clone()));
             }
-            named.insert((kind.clone(), place), None);
+            named.objects.insert((kind.clone(), place), None);
         });
-        if named.len() > MOST {
+        if named.objects.len() > MOST {
             return Err(problem!(Rejected, "it has more than {MOST} references; use fewer"));
         }
-        for ((kind, place), found) in &mut named {
-            let is_ours = |it: &Meta| {
-                !it.is_from_provider()
-                    && it.annotation(BINDING).is_none_or(|owner| owner == naming.owner.to_string())
-            };
+        let is_ours = |it: &Meta| {
+            !it.is_from_provider()
+                && it.annotation(BINDING).is_none_or(|owner| owner == naming.owner.to_string())
+        };
+        for (object @ (kind, place), found) in &mut named.objects {
             *found = naming.consumer.get_meta(kind, place).await?.filter(is_ours);
+            named.needs_copy |= found.is_none() && mapped.contains(object);
         }
-        let (is_bound, mut sent) =
-            (|it: &(Kind, Place)| named.get(it).is_some_and(Option::is_some), Vec::new());
-        if !mapped.iter().all(is_bound)
-            && let Some(copy) = copy.await?
-        {
-            let mut root = Value::Object(copy.body);
-            for field in self.0.iter().filter(|field| field.from == resource) {
-                field.path.for_each_mut(&mut root, &mut |value| sent.push(address(value)));
+        Ok(named)
+    }
+
+    /// Rewrites the names of bound objects in a body to those of their copies. Any other is left as it is written,
+    /// unless the `copy` has it rewritten: deleting an issuer must not turn its referrers to the provider's own.
+    pub fn rewrite(
+        &self,
+        naming: &Naming<'_>,
+        resource: &str,
+        namespace: &str,
+        body: &mut Body,
+        named: &Named,
+        copy: Option<&Object>,
+    ) {
+        let mut sent = BTreeSet::new();
+        if let Some(copy) = copy.filter(|_| named.needs_copy) {
+            let mut root = Value::Object(copy.body.clone());
+            for (index, field) in self.of(resource) {
+                field.path.for_each_mut(&mut root, &mut |value| {
+                    // The namespace may be a default of the provider's.
+                    let place = address(value);
+                    sent.extend([(index, Place::global(&place.name)), (index, place)]);
+                });
             }
         }
-        self.visit(naming, resource, namespace, body, |kind, place, value| {
+        self.visit(naming, resource, namespace, body, |index, kind, place, value| {
             let far = naming.of_copy(kind, &place, value);
-            if is_bound(&(kind.clone(), place)) || sent.contains(&address(&far)) {
+            let is_bound = named.objects.get(&(kind.clone(), place)).is_some_and(Option::is_some);
+            if is_bound || sent.contains(&(index, address(&far))) {
                 *value = far;
             }
         });
-        Ok(named)
     }
 
     /// Whether the objects that `start` names lead back to `goal`. Neither could go first then.
@@ -151,9 +176,15 @@ impl References {
                 && seen.insert((kind.clone(), place.clone()))
                 && let Some(mut object) = naming.consumer.get::<Object>(&kind, &place).await?
             {
-                self.visit(naming, &kind.resource(), &place.namespace, &mut object.body, |kind, place, _| {
-                    pending.push((kind.clone(), place));
-                });
+                self.visit(
+                    naming,
+                    &kind.resource(),
+                    &place.namespace,
+                    &mut object.body,
+                    |_, kind, place, _| {
+                        pending.push((kind.clone(), place));
+                    },
+                );
             }
         }
         Ok(false)
@@ -165,12 +196,12 @@ impl References {
         resource: &str,
         namespace: &str,
         body: &mut Body,
-        mut each: impl FnMut(&Kind, Place, &mut Value),
+        mut each: impl FnMut(usize, &Kind, Place, &mut Value),
     ) {
         // The provider writes status, and must not choose what an object waits for.
         body.remove("status");
         let mut root = Value::Object(std::mem::take(body));
-        for Field { path, to, is_default, .. } in self.0.iter().filter(|field| field.from == resource) {
+        for (index, Field { path, to, is_default, .. }) in self.of(resource) {
             let Some((kind, namespaces)) = naming.kinds.iter().find(|(kind, _)| kind.resource() == *to)
             else {
                 continue;
@@ -187,7 +218,7 @@ impl References {
                     .or(text("name"))
                     .filter(|name| !name.is_empty() && !name.contains(['/', '%']) && !name.starts_with('.'));
                 if let Some(name) = name.filter(|_| fits && (!kind.namespaced || namespaces.contains(near))) {
-                    each(kind, Place::new(near, name), value);
+                    each(index, kind, Place::new(near, name), value);
                 }
             });
         }

@@ -37,19 +37,18 @@ impl BoundSource {
             mapping: &config.mapping,
             kinds,
         };
-        let copy = async {
+        let (resource, namespace) = (&synced.id.resource, &object.namespace);
+        let named = self.references.find(&naming, resource, namespace, body).await.map_err(hold)?;
+        let copy = if named.needs_copy && matches!(placement, Placement::Settled(_)) {
             let far = Place::from(&pass.reader.marker(synced, &key.place).copy);
-            let has_copy = matches!(placement, Placement::Settled(_));
-            Ok(if has_copy { pass.provider.get(&synced.kind, &far).await? } else { None })
+            pass.provider.get(&synced.kind, &far).await.map_err(|error| hold(error.into()))?
+        } else {
+            None
         };
-        let named = self
-            .references
-            .resolve(&naming, &synced.id.resource, &object.namespace, body, copy)
-            .await
-            .map_err(hold)?;
+        self.references.rewrite(&naming, resource, namespace, body, &named, copy.as_ref());
         let may_move = !matches!(placement, Placement::Settled(_)) && object.annotation(CLUSTER_ID).is_none();
         let (mut references, mut is_decided) = (Vec::new(), false);
-        for ((kind, place), found) in named {
+        for ((kind, place), found) in named.objects {
             let Some(other) =
                 types.iter().find(|synced| synced.kind == kind).map(|synced| synced.id.key(place.clone()))
             else {
