@@ -89,7 +89,7 @@ impl Servers {
         script.arg(action).arg(&self.dir).args(arguments);
         script.env("CLUSTERS_PARENT", std::process::id().to_string()).env("CLUSTERS_FAST", "1");
         // The servers take most of the tests' CPU, and collect garbage less often this way.
-        script.env("GOGC", "300");
+        script.env("GOGC", "600").env("GOMEMLIMIT", "768MiB");
         script
     }
 }

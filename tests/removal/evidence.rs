@@ -9,8 +9,7 @@ use crate::{
     harness::{
         Action,
         Fate::{Owned, Released},
-        Object, Request, Site, Verb, World, assert_mentions, create, eventually, fate, merged, sized,
-        wait_fate, wipe,
+        Object, Request, Site, Verb, World, create, eventually, fate, merged, sized, wait_fate, wipe,
     },
     manifests::{config_map, publish},
     providers::{enrol, selecting},
