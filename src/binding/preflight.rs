@@ -12,6 +12,7 @@ use tokio::{
 use super::{Context, resolve::Lasting};
 use crate::{
     backoff::Backoff,
+    cluster::Gate,
     decide::rollout::{Order, Preflight},
     link::{DryRun, Group, Links, ProviderState, Record, Role},
     object::{Problem, problem},
@@ -21,6 +22,8 @@ use crate::{
     },
 };
 
+/// Each has a link, a connection and a ledger.
+static TRIALS: Gate = Gate::new(64, Duration::from_secs(1));
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 
@@ -57,7 +60,8 @@ impl Trial {
         let found = join_all(providers.iter().map(async |provider| {
             let problems = match provider.failure() {
                 Some(failure) => vec![failure.clone()],
-                None => timeout(self.deadline, Box::pin(self.on(provider, &memory)))
+                None => TRIALS
+                    .run(async { timeout(self.deadline, Box::pin(self.on(provider, &memory))).await })
                     .await
                     .unwrap_or_else(|_| vec![problem!(Unreachable, "no result within the deadline")]),
             };

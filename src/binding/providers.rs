@@ -88,7 +88,7 @@ pub async fn retire(all: &Links, policy: DeletionPolicy, providers: &[Provider])
     let current = Current {
         identified: states.clone().all(|state| state.id.is_some() || state.answered.is_some()),
         answered: states.clone().all(|state| state.connection.is_some()),
-        binds: !all.group.inventory_of(Flow::Bound).is_empty(),
+        binds: !all.group.kinds_of(Flow::Bound).is_empty(),
     };
     // A duplicate of a departed provider is about to take its place.
     let claimed = |link: &Link| active.iter().any(|heir| heir.provider().answered == link.provider().id);

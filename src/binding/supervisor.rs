@@ -3,6 +3,7 @@
 
 mod announce;
 mod changes;
+mod pace;
 mod publish;
 mod rollout;
 mod unbind;
@@ -19,9 +20,9 @@ use bindery_api::{
     markers::{REQUESTED_AT, UNBIND_FINALIZER},
     status::{Clash, Flow},
 };
-use futures::future::{OptionFuture, join_all};
+use futures::future::join_all;
 use kube::ResourceExt;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -54,9 +55,6 @@ use crate::{
 static STARTS: Gate = Gate::new(24, Duration::from_secs(1));
 /// Counts and problems are written at most this often.
 const THROTTLE: Duration = Duration::from_secs(1);
-/// A step looks at every link, and may write a status that names each. So a large fleet's news is gathered for this
-/// long for each further provider, up to [`THROTTLE`].
-const PAUSE_PER_PROVIDER: Duration = Duration::from_millis(5);
 /// When more Secrets than this have changed, a list is cheaper than reading each.
 const FEW_SECRETS: usize = 10;
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
@@ -112,6 +110,8 @@ struct Setup {
     heartbeat: Option<AbortOnDropHandle<()>>,
     /// It runs while the Binding is suspended, when no pass would renew a token.
     keep_alive: Option<AbortOnDropHandle<()>>,
+    /// It reads sources that have changed, for a roll-out.
+    reading: Option<AbortOnDropHandle<()>>,
 }
 
 impl Supervisor {
@@ -190,30 +190,6 @@ impl Supervisor {
         published.unwrap_or(true)
     }
 
-    async fn wait(&mut self) {
-        let others = self.setup.as_ref().map_or(0, |setup| setup.providers.len().saturating_sub(1));
-        if others > 0 {
-            sleep(THROTTLE.min(PAUSE_PER_PROVIDER.saturating_mul(others.try_into().unwrap_or(u32::MAX))))
-                .await;
-        }
-        let group = &self.lasting.group;
-        let changed = async {
-            group.news.notified().await;
-            sleep_until(self.published + THROTTLE).await;
-        };
-        let alarm = OptionFuture::from(self.alarm.map(sleep_until));
-        tokio::select! {
-            () = self.inbox.arrived(&mut self.binding) => {}
-            () = group.urgent_news.notified() => {}
-            () = changed => {}
-            Some(()) = alarm => {}
-        }
-    }
-
-    fn wake_at(&mut self, time: Instant) {
-        self.alarm = Some(self.alarm.map_or(time, |alarm| alarm.min(time)));
-    }
-
     /// As it is stored, as far as we know.
     fn status(&self) -> &BindingStatus {
         static NONE: LazyLock<BindingStatus> = LazyLock::new(BindingStatus::default);
@@ -242,7 +218,7 @@ impl Supervisor {
         if let Some(setup) = &mut self.setup
             && setup.resolved.binding.generation != generation
         {
-            (setup.heartbeat, setup.router) = (None, None);
+            (setup.heartbeat, setup.router, setup.reading) = (None, None, None);
             setup.links.pause().await;
         }
         let requested = self.binding.annotations().get(REQUESTED_AT);
@@ -324,12 +300,13 @@ impl Supervisor {
                 arranged,
                 heartbeat,
                 keep_alive: None,
+                reading: None,
             });
             return;
         };
         let extent = resolved.difference(&setup.resolved);
         if extent.all {
-            (setup.heartbeat, setup.router) = (None, None);
+            (setup.heartbeat, setup.router, setup.reading) = (None, None, None);
         }
         setup.router.iter().for_each(|(router, _)| router.configure(&spec.config, &bound));
         setup.links.configure(spec, &extent).await;
@@ -338,14 +315,17 @@ impl Supervisor {
 
     /// Starts whatever is paused, unless the Binding is suspended.
     async fn resume(&mut self) {
-        let Some(setup) = self.setup.as_mut().filter(|setup| setup.links.is_paused()) else { return };
+        let Some(setup) = &mut self.setup else { return };
+        if !setup.links.is_paused() {
+            return setup.links.serve_added();
+        }
         let (ResolvedSpec { spec, unbinding, .. }, config) = (&setup.resolved, setup.links.config());
         if spec.suspend && !unbinding {
             setup.keep_alive.get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(keep_alive(config))));
             return;
         }
         setup.keep_alive = None;
-        if binds(&self.binding) || !config.group.inventory_of(Flow::Bound).is_empty() {
+        if binds(&self.binding) || !config.group.kinds_of(Flow::Bound).is_empty() {
             let router = Router::new(&config, &setup.bound);
             setup.router = Some((router.clone(), AbortOnDropHandle::new(tokio::spawn(router.run()))));
         }

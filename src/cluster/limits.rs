@@ -11,7 +11,7 @@ use http::Uri;
 use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout_at},
 };
 
 /// Enough to keep a server busy from 50 ms away, and a small part of the 600 that one admits by default.
@@ -22,16 +22,24 @@ static OVERALL: Gate = Gate::new(256, Duration::from_secs(1));
 const GATEWAY_PACE: Duration = Duration::from_millis(28);
 const GATEWAY_BURST: u32 = 197;
 
-/// Lets a bounded amount of work run at once. Work that takes long is waiting for someone else, and gives
-/// up its place: providers that hang must not use up the places of those that do not.
+/// Lets a bounded amount of work run at once. Providers that hang must not use up the places of those that do not, so
+/// work gives up its place when none has ended for `patience`. While some does end, the rest is more likely waiting
+/// for this process, where more work would only cost memory. It then has [`PATIENCE_UNDER_LOAD`] times as long.
 pub struct Gate {
     places: Semaphore,
     patience: Duration,
+    last_end: Mutex<Option<Instant>>,
 }
+
+const PATIENCE_UNDER_LOAD: u32 = 5;
 
 impl Gate {
     pub const fn new(places: usize, patience: Duration) -> Self {
-        Self { places: Semaphore::const_new(places), patience }
+        Self { places: Semaphore::const_new(places), patience, last_end: Mutex::new(None) }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.places.available_permits() == 0
     }
 
     pub fn run<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
@@ -40,11 +48,18 @@ impl Gate {
 
     /// For work that takes several places. It may not take more than there are.
     pub async fn run_taking<T>(&self, places: u32, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-
-        let place = self.places.acquire_many(places).await;
-        if let Ok(done) = timeout(self.patience, &mut work).await {
-            return done;
+        let (mut work, place) = (pin!(work), self.places.acquire_many(places).await);
+        let began = Instant::now();
+        loop {
+            let moved = self.last_end.lock().map_or(began, |end| end.max(began));
+            let deadline = (moved + self.patience).min(began + self.patience * PATIENCE_UNDER_LOAD);
+            if deadline <= Instant::now() {
+                break;
+            }
+            if let Ok(done) = timeout_at(deadline, &mut work).await {
+                *self.last_end.lock() = Some(Instant::now());
+                return done;
+            }
         }
         drop(place);
         work.await
@@ -143,7 +158,7 @@ impl TokenBucket {
 mod tests {
     use std::cell::Cell;
 
-    use futures::future::join_all;
+    use futures::{FutureExt, future::join_all};
 
     use super::*;
 
@@ -209,5 +224,19 @@ mod tests {
             () = gate.run(async {}) => {}
         }
         assert_eq!(start.elapsed(), Duration::from_secs(1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_work_keeps_its_place_for_longer_while_other_work_ends() {
+        let (gate, start) = (Gate::new(2, Duration::from_secs(1)), Instant::now());
+        let steady = async {
+            while gate.run(tokio::time::sleep(Duration::from_millis(300)).map(|()| gate.is_full())).await {}
+        };
+        tokio::select! {
+            biased;
+            () = gate.run(std::future::pending()) => {}
+            () = steady => {}
+        }
+        assert_eq!(start.elapsed(), Duration::from_millis(5100));
     }
 }

@@ -300,8 +300,9 @@ impl Session {
                 }
                 Ok((!retry).then_some((response, deadline)))
             };
-            // Boxed, since every future above this one would otherwise grow by its size.
-            let sent = Box::pin(self.limits.admit(attempt)).await.map_err(|cause| call.failed(cause))?;
+            // Boxed, since every future around this one would otherwise grow by its size.
+            let sent =
+                Box::pin(self.limits.admit(Box::pin(attempt))).await.map_err(|cause| call.failed(cause))?;
             let Some((response, deadline)) = sent else { continue };
             let code = response.status();
             if code.is_success() {

@@ -22,6 +22,8 @@ use tower::{BoxError, ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 pub type Transport = BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>;
 
 const MOST_RESENDS: usize = 8;
+/// A pooled connection keeps the buffer of its largest reply. A reply's headers have to fit in it.
+const LARGEST_BUFFER: usize = 32 << 10;
 
 /// How long a client lives, which decides the protocol.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +63,7 @@ pub fn build(mut config: Config, lifetime: Lifetime) -> Result<Transport, BoxErr
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(Client::builder(TokioExecutor::new()).build(connector));
+        .service(Client::builder(TokioExecutor::new()).http1_max_buf_size(LARGEST_BUFFER).build(connector));
     Ok(BoxCloneSyncService::new(service))
 }
 

@@ -101,12 +101,28 @@ impl Group {
         self.record.borrow().inventory.iter().filter(|entry| entry.flow == flow).cloned().collect()
     }
 
+    pub fn kinds_of(&self, flow: Flow) -> Vec<Kind> {
+        self.record.borrow().inventory.iter().filter(|entry| entry.flow == flow).map(Kind::from).collect()
+    }
+
     /// A type that admits `admitted`, and also looks wherever the inventory says that copies may be.
     pub fn synced_type(&self, id: Arc<TypeId>, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
+        self.synced_type_within(id, kind, admitted, |_| true)
+    }
+
+    /// The same, if it can have copies only in the namespaces that `may_have` accepts.
+    pub fn synced_type_within(
+        &self,
+        id: Arc<TypeId>,
+        kind: Kind,
+        admitted: BTreeSet<String>,
+        may_have: impl Fn(&str) -> bool,
+    ) -> SyncedType {
         let record = self.record.borrow();
         let recorded =
             record.inventory.iter().filter(|entry| entry.flow == id.flow && entry.resource() == id.resource);
-        let recorded = recorded.flat_map(|entry| &entry.namespaces).cloned().collect();
+        let recorded =
+            recorded.flat_map(|entry| &entry.namespaces).filter(|it| may_have(it)).cloned().collect();
         SyncedType::new(id, kind, admitted, &recorded)
     }
 

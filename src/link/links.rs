@@ -62,6 +62,14 @@ impl Links {
         }
     }
 
+    /// Starts the links that were added, unless all are paused.
+    pub fn serve_added(&self) {
+        let links = self.group.links.borrow();
+        for link in links.iter().filter(|link| !self.paused && !link.read(LinkState::is_serving)) {
+            link.send(Event::Serve(self.pace));
+        }
+    }
+
     /// Takes a spec that differs from the last in `extent`. If that is everything, it leaves the links paused.
     pub async fn configure(&mut self, spec: Spec, extent: &Extent) {
         if extent.all {
@@ -71,7 +79,7 @@ impl Links {
         self.group.tell_all(|| Event::Changed(extent.clone())).await;
     }
 
-    /// Adds and removes providers, and puts them in order.
+    /// Adds and removes providers, and puts them in order. New links are paused, so that they can be given orders first.
     pub async fn arrange(
         &self,
         added: Vec<ProviderState>,
@@ -87,7 +95,6 @@ impl Links {
         for link in removed {
             self.group.remove(link);
         }
-        added.iter().filter(|_| !self.paused).for_each(|link| link.send(Event::Serve(self.pace)));
         if !added.is_empty() || !removed.is_empty() {
             self.group.reroute();
         }

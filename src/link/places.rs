@@ -29,16 +29,13 @@ impl Places {
     }
 
     pub fn contains(&self, id: &TypeId, namespace: &str) -> bool {
-        id.is_in_consumer(End::Copy)
-            || (self.0.get(&type_name(id.flow, &id.resource)))
-                .is_some_and(|namespaces| namespaces.contains(namespace) || namespaces.contains(""))
+        id.is_in_consumer(End::Copy) || self.of_type(id)(namespace)
     }
 
-    /// Those of the namespaces in which a type may have copies.
-    pub fn among(&self, id: &TypeId, mut namespaces: BTreeSet<String>) -> BTreeSet<String> {
+    /// Tells whether a type may have copies in a namespace.
+    pub fn of_type<'a>(&'a self, id: &TypeId) -> impl Fn(&str) -> bool + use<'a> {
         let allowed = self.0.get(&type_name(id.flow, &id.resource));
-        namespaces.retain(|name| allowed.is_some_and(|it| it.contains(name) || it.contains("")));
-        namespaces
+        move |namespace| allowed.is_some_and(|it| it.contains(namespace) || it.contains(""))
     }
 
     pub fn add(&mut self, id: &TypeId, namespaces: impl IntoIterator<Item = String>) {

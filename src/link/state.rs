@@ -344,6 +344,10 @@ impl LinkState {
         self.sweeps.is_complete() && !self.ledger.sweeping
     }
 
+    pub fn is_serving(&self) -> bool {
+        self.serving
+    }
+
     pub fn is_request_handled(&self) -> bool {
         self.sweeps.is_request_handled()
     }

@@ -42,6 +42,11 @@ static BUSY_SWEEPS: Gate = Gate::new(32, Duration::from_secs(1));
 /// The keys that are settled within this time share their live reads.
 const BATCH: Duration = Duration::from_secs(1);
 
+/// Whether a sweep that is ready would have to wait for others.
+pub fn is_saturated() -> bool {
+    BUSY_SWEEPS.is_full()
+}
+
 /// One sweep, from connecting to its last verdict.
 pub async fn run(link: Link, specs: watch::Receiver<Arc<Spec>>, number: u64, extent: Extent) {
     let sweep = async {
@@ -106,7 +111,7 @@ impl Sweep {
             self.watch(Watched { query, objects: None }, cursor);
         }
         let seemed_drained = link.read(LinkState::is_drained);
-        BUSY_SWEEPS.run(self.all(&parts)).await;
+        BUSY_SWEEPS.run(Box::pin(self.all(&parts))).await;
         // Its other types were passed over before its placed objects were seen.
         if seemed_drained && !link.read(LinkState::is_drained) {
             link.send(Event::Check(Extent::all()));

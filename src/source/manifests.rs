@@ -86,14 +86,11 @@ impl Manifests {
 
     fn synced(pass: &Pass, kind: Kind, admitted: BTreeSet<String>) -> SyncedType {
         let id = Arc::new(TypeId::new(Flow::Manifest, &kind, Sources::Rendered));
-        let mut synced = pass.config.group.synced_type(id, kind, admitted);
         // Values may give each provider namespaces of its own, and it has no copy in those of the others.
-        if pass.config.binding.is_some() {
-            let (SyncedType { id, namespaces, admitted, .. }, allowed) =
-                (&mut synced, pass.link.provider().allowed.clone());
-            let recorded = std::mem::replace(namespaces, admitted.clone());
-            namespaces.extend(allowed.among(id, recorded));
-        }
+        let allowed = pass.link.provider().allowed.clone();
+        let is_allowed = allowed.of_type(&id);
+        let may_have = |namespace: &str| pass.config.binding.is_none() || is_allowed(namespace);
+        let synced = pass.config.group.synced_type_within(id, kind, admitted, may_have);
         SyncedType {
             wide: synced.namespaces.len() > FEW_NAMESPACES,
             stage: Stage::of(&synced.kind),
@@ -186,10 +183,10 @@ impl Manifests {
             let jobs = set.of_kind("batch", "Job").map(|job| format!("{}/{}", job.namespace, job.name));
             pass.link.send(Event::Provider(ProviderEvent::Jobs(jobs.collect())));
         }
-        for entry in pass.config.group.inventory_of(Flow::Manifest) {
+        for recorded in pass.config.group.kinds_of(Flow::Manifest) {
             // A kind that is wanted and has no type could not be looked up. Its copies are left alone.
-            if set.of_kind(&entry.group, &entry.kind).next().is_none() {
-                let kind = still_served(&pass.provider, Kind::from(&entry)).await;
+            if set.of_kind(&recorded.group, &recorded.name).next().is_none() {
+                let kind = still_served(&pass.provider, recorded).await;
                 let synced = Self::synced(pass, kind, BTreeSet::new());
                 prepared.types.push(SyncedType { retiring: true, ..synced });
             }

@@ -1,6 +1,6 @@
 //! Which changes in the consumer are news to a Binding, and what each sets off.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use bindery_api::{
     binding::{LocalRef, ManifestSource},
@@ -11,14 +11,15 @@ use kube::{
     Resource,
     core::{Selector, SelectorExt},
 };
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{Inbox, Supervisor};
+use super::{Inbox, Setup, Supervisor};
 use crate::{
     binding::{inbox::Mail, registry::place_of},
     cluster::{Marks, Signal, Subscription},
     link::{Event, Extent, WaitingFor},
     object::{Crd, Kind, Meta, Place},
-    source::manifests::source_kind,
+    source::manifests::{Memory, source_kind},
 };
 
 impl Supervisor {
@@ -144,7 +145,12 @@ impl Supervisor {
             }
         }
         if mail.manifests {
-            group.tell_all(|| Event::Changed(manifests.clone())).await;
+            let is_staged =
+                |setup: &&mut Setup| setup.resolved.spec.rollout.is_some() && !setup.links.is_paused();
+            match self.setup.as_mut().filter(is_staged) {
+                Some(setup) => setup.read_sources(&self.lasting.manifests).await,
+                None => group.tell_all(|| Event::Changed(manifests.clone())).await,
+            }
         }
         let extent = Extent { all: mail.missed, resources: mail.crds, ..Extent::default() };
         if !extent.is_empty() {
@@ -156,5 +162,27 @@ impl Supervisor {
         if !mail.releasers.is_empty() {
             group.tell_all(|| Event::Retry(WaitingFor::Handover(mail.releasers.clone()))).await;
         }
+    }
+}
+
+impl Setup {
+    /// Under a roll-out, each provider keeps its revision until its turn. So new sources are news only to a link that is
+    /// busy or in trouble, unless they are broken. The first link's sweep keeps the Binding from being Ready meanwhile.
+    async fn read_sources(&mut self, memory: &Arc<Memory>) {
+        let changed = || Event::Changed(Extent::flow(Flow::Manifest));
+        let (config, scope, memory) = (self.links.config(), self.bound.scope.clone(), memory.clone());
+        self.reading = None;
+        for (index, link) in config.group.links().iter().enumerate() {
+            if index == 0 || link.read(|state| !state.knows_every_key() || !state.type_problems().is_empty())
+            {
+                link.tell(changed()).await;
+            }
+        }
+        self.reading = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            if Box::pin(memory.newest(&config, &scope)).await.is_err() {
+                config.group.tell_all(changed).await;
+            }
+            config.group.urgent_news.notify_one();
+        })));
     }
 }

@@ -87,6 +87,8 @@ struct Loaded {
     parsed: Vec<Weak<Revision>>,
     /// The digest of sources that could not be unpacked, why, and when.
     failure: Option<(String, Problem, Instant)>,
+    /// When the latest reading began, and its digest. One that it has overtaken must not bring back an older revision.
+    latest: Option<(Instant, String)>,
 }
 
 impl Loaded {
@@ -258,7 +260,9 @@ impl Memory {
         loaded.keep(content, config).await.map(Some)
     }
 
-    async fn newest(&self, config: &Config, scope: &Scope) -> Result<Arc<Revision>> {
+    /// Reads the sources, and records their revision.
+    pub async fn newest(&self, config: &Config, scope: &Scope) -> Result<Arc<Revision>> {
+        let began = Instant::now();
         let inputs = match self.local.clone() {
             Some(files) => Ok(Inputs::local(files, &scope.resolved.spec)),
             None => Inputs::read(&config.account, &config.owner.namespace, &scope.resolved.spec).await,
@@ -266,6 +270,13 @@ impl Memory {
         *self.last_read.lock() = inputs.as_ref().ok().map(describe);
         let (inputs, mut loaded) = (inputs?, self.loaded.lock().await);
         let (digest, mut newest) = (inputs.digest.clone(), describe(&inputs));
+        match &loaded.latest {
+            Some((later, other)) if *later > began && *other != digest => {
+                return Err(problem!(Progressing, "the sources have just changed"));
+            }
+            Some((later, _)) if *later > began => {}
+            _ => loaded.latest = Some((began, digest.clone())),
+        }
         let revision =
             match (loaded.find(|revision| revision.content.sources_digest == digest), &loaded.failure) {
                 (Some(revision), _) => revision,

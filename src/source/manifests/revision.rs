@@ -135,7 +135,9 @@ impl Revision {
                 // The expression that has failed is in another one.
                 _ => continue,
             };
-            usage.count(&json!(object).to_string()).map_err(|why| invalid(origin, why))?;
+            usage
+                .count(&serde_json::to_string(&object).unwrap_or_default())
+                .map_err(|why| invalid(origin, why))?;
             let mut manifest = Manifest::new(
                 origin.clone(),
                 text.clone(),

@@ -36,10 +36,13 @@ impl Filler<'_, '_> {
         let mut filled = Body::new();
         for (written, value) in map {
             let below = |(path, why)| (format!("/{written}{path}"), why);
-            let name = self
-                .text(&written)
-                .and_then(|name| spelled(&name))
-                .map_err(|why| below((String::new(), why)))?;
+            let name = if written.contains(OPEN) {
+                self.text(&written)
+                    .and_then(|name| spelled(&name))
+                    .map_err(|why| below((String::new(), why)))?
+            } else {
+                written.clone()
+            };
             if filled.insert(name, self.value(value).map_err(below)?).is_some() {
                 return Err(below((String::new(), "two keys come out the same; change one".into())));
             }
