@@ -8,6 +8,7 @@ use crate::{
 };
 
 mod commands;
+mod cost;
 mod crashes;
 mod elsewhere;
 mod preflight;
