@@ -51,6 +51,5 @@ pub use provider::{ProviderEvent, ProviderState, Role};
 pub use recorder::Recorder;
 pub use source::{Prepared, Source, Spec, Subject};
 pub use state::{Delivery, Event, LinkState, Pace, Report, WaitingFor};
-pub use sweep::is_saturated;
 pub use synced_type::{SyncedType, TypeProblem};
 pub use writer::{Effect, Live, Request, Write, Writer, Written};

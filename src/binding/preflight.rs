@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// Each has a link, a connection and a ledger.
-static TRIALS: Gate = Gate::new(64, Duration::from_secs(1));
+static TRIALS: Gate = Gate::under_load(64, Duration::from_secs(1), Duration::from_secs(5));
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 

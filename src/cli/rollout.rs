@@ -98,7 +98,7 @@ fn skip(progress: &RolloutStatus, is_named: bool) -> Result<Request> {
     );
     ensure!(
         progress.phase != Phase::AwaitingApproval,
-        "nothing blocks but an approval; run approve, which keeps the stage's checks"
+        "the stage only waits for an approval; run approve, since skip would also pass its health checks"
     );
     let stage = Request::skippable(progress)
         .with_context(|| format!("there is nothing to skip: {}", progress.message))?;

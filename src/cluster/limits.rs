@@ -22,24 +22,24 @@ static OVERALL: Gate = Gate::new(256, Duration::from_secs(1));
 const GATEWAY_PACE: Duration = Duration::from_millis(28);
 const GATEWAY_BURST: u32 = 197;
 
-/// Lets a bounded amount of work run at once. Providers that hang must not use up the places of those that do not, so
-/// work gives up its place when none has ended for `patience`. While some does end, the rest is more likely waiting
-/// for this process, where more work would only cost memory. It then has [`PATIENCE_UNDER_LOAD`] times as long.
+/// Lets a bounded amount of work run at once. Work that takes long is waiting for someone else, and gives
+/// up its place: providers that hang must not use up the places of those that do not.
 pub struct Gate {
     places: Semaphore,
     patience: Duration,
+    longest: Duration,
     last_end: Mutex<Option<Instant>>,
 }
 
-const PATIENCE_UNDER_LOAD: u32 = 5;
-
 impl Gate {
     pub const fn new(places: usize, patience: Duration) -> Self {
-        Self { places: Semaphore::const_new(places), patience, last_end: Mutex::new(None) }
+        Self::under_load(places, patience, patience)
     }
 
-    pub fn is_full(&self) -> bool {
-        self.places.available_permits() == 0
+    /// For work that is also slow when this process is busy, where more of it would only cost memory. It keeps its
+    /// place for up to `longest`, as long as some other work ends within each `patience`.
+    pub const fn under_load(places: usize, patience: Duration, longest: Duration) -> Self {
+        Self { places: Semaphore::const_new(places), patience, longest, last_end: Mutex::new(None) }
     }
 
     pub fn run<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
@@ -52,7 +52,7 @@ impl Gate {
         let began = Instant::now();
         loop {
             let moved = self.last_end.lock().map_or(began, |end| end.max(began));
-            let deadline = (moved + self.patience).min(began + self.patience * PATIENCE_UNDER_LOAD);
+            let deadline = (moved + self.patience).min(began + self.longest);
             if deadline <= Instant::now() {
                 break;
             }
@@ -228,9 +228,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn slow_work_keeps_its_place_for_longer_while_other_work_ends() {
-        let (gate, start) = (Gate::new(2, Duration::from_secs(1)), Instant::now());
+        let (gate, start) =
+            (Gate::under_load(2, Duration::from_secs(1), Duration::from_secs(5)), Instant::now());
         let steady = async {
-            while gate.run(tokio::time::sleep(Duration::from_millis(300)).map(|()| gate.is_full())).await {}
+            while gate
+                .run(
+                    tokio::time::sleep(Duration::from_millis(300))
+                        .map(|()| gate.places.available_permits() == 0),
+                )
+                .await
+            {}
         };
         tokio::select! {
             biased;

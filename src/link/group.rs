@@ -34,6 +34,8 @@ pub struct Group {
     pub urgent_news: Notify,
     /// Held while a link takes an ID, so that no two take the same.
     pub(super) pinning: tokio::sync::Mutex<()>,
+    /// Each sweep that is ready and waits for its turn holds a clone.
+    pub(super) queued: Arc<()>,
     /// Unset if the owner stores no status and records no Events.
     pub recorder: Option<Recorder>,
 }
@@ -87,6 +89,10 @@ impl Group {
     /// Returns when every link's state shows the event.
     pub async fn tell_all(&self, event: impl Fn() -> Event) {
         join_all(self.links().iter().map(|link| link.ask(event()))).await;
+    }
+
+    pub fn has_queued_sweeps(&self) -> bool {
+        Arc::strong_count(&self.queued) > 1
     }
 
     pub fn reroute(&self) {

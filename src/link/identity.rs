@@ -49,7 +49,10 @@ async fn admit(link: &Link, group: &Group, Identity { id, replaces, .. }: &Ident
     let provider = link.provider();
     let replaces = provider.id.is_some() && provider.id == *replaces;
     let changed = |pinned: &str, advice: &str| {
-        Err(problem!(ClusterChanged, "cluster {id} answers, but this provider is {pinned}; {advice}"))
+        Err(problem!(
+            ClusterChanged,
+            "the kubeconfig now reaches cluster {id}, but this provider is cluster {pinned}; {advice}"
+        ))
     };
     match &provider.id {
         Some(pinned) if pinned == id => return Ok(()),

@@ -36,16 +36,11 @@ use crate::{
 
 /// A thousand links that start together would each hold a connection while they all crawl. Many may wait for one
 /// write of status.
-static SWEEPS: Gate = Gate::new(256, Duration::from_secs(5));
+static SWEEPS: Gate = Gate::under_load(256, Duration::from_secs(5), Duration::from_secs(25));
 /// Those that hold pages and objects.
-static BUSY_SWEEPS: Gate = Gate::new(32, Duration::from_secs(1));
+static BUSY_SWEEPS: Gate = Gate::under_load(32, Duration::from_secs(1), Duration::from_secs(5));
 /// The keys that are settled within this time share their live reads.
 const BATCH: Duration = Duration::from_secs(1);
-
-/// Whether a sweep that is ready would have to wait for others.
-pub fn is_saturated() -> bool {
-    BUSY_SWEEPS.is_full()
-}
 
 /// One sweep, from connecting to its last verdict.
 pub async fn run(link: Link, specs: watch::Receiver<Arc<Spec>>, number: u64, extent: Extent) {
@@ -111,7 +106,12 @@ impl Sweep {
             self.watch(Watched { query, objects: None }, cursor);
         }
         let seemed_drained = link.read(LinkState::is_drained);
-        BUSY_SWEEPS.run(Box::pin(self.all(&parts))).await;
+        let queued = pass.config.group.queued.clone();
+        let work = async {
+            drop(queued);
+            self.all(&parts).await;
+        };
+        BUSY_SWEEPS.run(Box::pin(work)).await;
         // Its other types were passed over before its placed objects were seen.
         if seemed_drained && !link.read(LinkState::is_drained) {
             link.send(Event::Check(Extent::all()));

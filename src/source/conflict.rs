@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub fn conflict(what: &str, advice: &str) -> Verdict {
-    Verdict::Trouble(problem!(Conflict, "the object that stands where its copy belongs {what}; {advice}"))
+    Verdict::Trouble(problem!(Conflict, "an object with its copy's name exists, and {what}; {advice}"))
 }
 
 /// For a Binding's copy on a provider. `None` if the object is to be adopted.

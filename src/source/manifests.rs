@@ -7,6 +7,7 @@ mod files;
 mod fuzz;
 mod inputs;
 mod load;
+mod news;
 mod once;
 mod order;
 mod pack;

@@ -141,5 +141,5 @@ fn an_export_by_reference_from_a_mirror_is_refused() {
     w.connect("east", &w.east.kubeconfig());
     let claims = json!({"permissionClaims": [{"resource": "secrets", "direction": "ToProvider", "references": [{"resource": gadgets(&w), "jsonPath": ".spec.secretName"}]}]});
     let binding = w.bind("main", w.widget_spec(merged(mirroring(&w, &json!({"children": true})), claims)));
-    binding.wait_message("Ready", "InvalidClaim", &["would choose what it is sent"]);
+    binding.wait_message("Ready", "InvalidClaim", &["could choose what it is sent"]);
 }

@@ -7,10 +7,9 @@ use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Supervisor, THROTTLE};
-use crate::link::is_saturated;
 
 /// A step looks at every link, and may write a status that names each. So a large fleet's news is gathered for this
-/// long for each further provider: up to [`THROTTLE`], or to [`LONGEST_PAUSE`] while sweeps have to queue.
+/// long for each further provider: up to [`THROTTLE`], or to [`LONGEST_PAUSE`] while its sweeps have to queue.
 const PAUSE_PER_PROVIDER: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -30,7 +29,7 @@ impl Supervisor {
         };
         let news = async {
             // A write would take time from the sweeps, and start none. But a Ready that no longer holds cannot wait.
-            while !is_ready && is_saturated() && began.elapsed() < pause.min(LONGEST_PAUSE) {
+            while !is_ready && group.has_queued_sweeps() && began.elapsed() < pause.min(LONGEST_PAUSE) {
                 sleep(THROTTLE / 10).await;
             }
             tokio::select! {

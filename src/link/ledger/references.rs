@@ -46,7 +46,7 @@ impl Ledger {
         references.into_iter().filter(|it| it.claim != Reference::BY_OBJECT).find_map(
             |Reference { key, .. }| {
                 let why = self.get(key)?.obstacle()?;
-                Some(problem!(ClaimBlocked, "it refers to {key}, which cannot cross: {why}"))
+                Some(problem!(ClaimBlocked, "it refers to {key}, which cannot be synced: {why}"))
             },
         )
     }

@@ -231,7 +231,10 @@ fn waiting() -> Route {
 }
 
 fn overlap(binding: &str) -> Route {
-    Route::Taken(problem!(Overlap, "Binding {binding} covers it too, and has it; narrow one of the two"))
+    Route::Taken(problem!(
+        Overlap,
+        "Binding {binding} covers it too, and already owns it; change one of the two Bindings"
+    ))
 }
 
 /// The provider that an object is on or would go to, as far as a Binding's stored status tells.

@@ -80,7 +80,7 @@ impl BoundSource {
             }
             return Err(hold(match pass.link.entry(&other, |entry| entry.verdict.clone()) {
                 Some(Verdict::Trouble(why)) if !why.may_pass() => {
-                    problem!(ClaimBlocked, "it refers to {other}, which cannot cross: {}", why.message)
+                    problem!(ClaimBlocked, "it refers to {other}, which cannot be synced: {}", why.message)
                 }
                 _ => problem!(Progressing, "it waits for {other} to reach its provider"),
             }));

@@ -71,7 +71,7 @@ impl Claims {
         spec.permission_claims.iter().enumerate().try_for_each(|(index, claim)| {
             let mirrored = claim.references.iter().find(|reference| spec.mirror(&reference.resource).is_some());
  if let Some(ClaimReference { resource, .. }) = mirrored.filter(|_| claim.direction == Direction::ToProvider) {
-   let why = problem!(InvalidClaim, "a provider writes the objects of {resource}, and would choose what it is sent; remove the reference");
+   let why = problem!(InvalidClaim, "{resource} is mirrored, so the provider could choose what it is sent; remove the reference");
    return Err(why.about(format!("permissionClaims[{index}]")));
  }
  let unbound = claim.references.iter().find(|reference| !may_bind(&reference.resource));

@@ -107,7 +107,7 @@ impl ClaimSource {
         match guard::forbidden(synced.id.flow, &synced.kind, source, named, &*self.scope.neighbours) {
             Some(what) if asked => Intent::Hold(problem!(
                 ClaimRefused,
-                "it does not cross, since it is {what}; claim something else"
+                "it is never synced, since it is {what}; claim something else"
             )),
             Some(_) => Intent::Remove(Cause::Unbound),
             None => {
@@ -141,8 +141,9 @@ impl ClaimSource {
             )));
         }
         let is_kubeconfig = guard::would_replace_kubeconfig(subject, &*self.scope.neighbours).await?;
-        Ok(is_kubeconfig
-            .then(|| problem!(ClaimRefused, "a Binding's kubeconfig has its name; choose another name")))
+        Ok(is_kubeconfig.then(|| {
+            problem!(ClaimRefused, "it would overwrite a Binding's kubeconfig; choose another name")
+        }))
     }
 
     fn referrers<'a>(&'a self, subject: Subject<'a>) -> Referrers<'a> {

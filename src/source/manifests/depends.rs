@@ -16,7 +16,7 @@ pub async fn check(pass: &Pass, spec: &BindingSpec, bindings: &[Arc<Binding>]) -
     if let Some(cycle) = cycle(&owner.name, bindings) {
         return Err(problem!(
             DependencyNotReady,
-            "dependsOn has a cycle: {}; remove one link",
+            "dependsOn has a cycle: {}; remove one of those entries",
             cycle.join(" → ")
         ));
     }

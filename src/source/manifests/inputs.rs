@@ -171,10 +171,7 @@ pub async fn sized<T: Send + 'static>(
 
 /// Runs what would hold up the other tasks of a thread.
 pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    // Each thread has a stack and a heap of its own, so a fleet's links take turns.
-    static THREADS: Gate = Gate::new(2, Duration::from_millis(100));
-    THREADS
-        .run(async { tokio::task::spawn_blocking(work).await })
+    tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|_| Err(invalid("the manifests", "they could not be parsed")))
 }

@@ -15,6 +15,7 @@ use super::{
     depends,
     files::Parsed,
     inputs::{Files, Inputs, aside, sized},
+    news::Read,
     problem,
     revision::{Content, Recipient, Revision},
     set::ManifestSet,
@@ -73,8 +74,9 @@ pub struct Memory {
     /// Whether every provider is shown the newest revision, whatever a roll-out has ordered.
     previews: bool,
     loaded: tokio::sync::Mutex<Loaded>,
-    /// The digest of the sources at the last attempt, with the revisions that Flux gave them.
-    last_read: Mutex<Option<Newest>>,
+    read: Mutex<Read>,
+    /// Each thread has a stack and a heap of its own, so a fleet's links take turns.
+    rendering: tokio::sync::Mutex<()>,
     /// By the ID of each provider: the digest of what it is to have, and since when that has been the same.
     pub(super) seen: Mutex<BTreeMap<String, (String, Instant)>>,
     /// By the name of each kubeconfig Secret: what its manifests were last filled in with.
@@ -87,8 +89,8 @@ struct Loaded {
     parsed: Vec<Weak<Revision>>,
     /// The digest of sources that could not be unpacked, why, and when.
     failure: Option<(String, Problem, Instant)>,
-    /// When the latest reading began, and its digest. One that it has overtaken must not bring back an older revision.
-    latest: Option<(Instant, String)>,
+    /// The sources as they were last found, and since when. A reading from before must not bring back an older revision.
+    latest: Option<(Newest, Instant)>,
 }
 
 impl Loaded {
@@ -143,10 +145,10 @@ impl Memory {
         since
     }
 
-    /// Whether the sources differ from the last time that a link read them. Flux writes to one far more often.
+    /// Whether the sources differ from what any link has read, so that all must be told. Flux writes to one far more often.
     pub async fn has_news(&self, config: &Config, spec: &BindingSpec) -> bool {
         let inputs = Inputs::read(&config.account, &config.owner.namespace, spec).await;
-        inputs.ok().as_ref().map(describe).is_none_or(|now| Some(now) != *self.last_read.lock())
+        self.read.lock().is_news(inputs.as_ref().ok().map(describe))
     }
 
     /// Whether a Secret with these marks may give its provider other manifests.
@@ -241,6 +243,7 @@ impl Memory {
         let (name, own) = (format!("rendered {}", revision.content.sources_digest), revision.clone());
         let render = async move {
             let set = if own.has_templates() {
+                let _turn = self.rendering.lock().await;
                 aside(move || own.render(&recipient)).await
             } else {
                 own.render(&recipient)
@@ -267,15 +270,15 @@ impl Memory {
             Some(files) => Ok(Inputs::local(files, &scope.resolved.spec)),
             None => Inputs::read(&config.account, &config.owner.namespace, &scope.resolved.spec).await,
         };
-        *self.last_read.lock() = inputs.as_ref().ok().map(describe);
+        self.read.lock().note(inputs.as_ref().ok().map(describe));
         let (inputs, mut loaded) = (inputs?, self.loaded.lock().await);
         let (digest, mut newest) = (inputs.digest.clone(), describe(&inputs));
         match &loaded.latest {
-            Some((later, other)) if *later > began && *other != digest => {
+            Some((known, _)) if *known == newest => {}
+            Some((_, since)) if *since > began => {
                 return Err(problem!(Progressing, "the sources have just changed"));
             }
-            Some((later, _)) if *later > began => {}
-            _ => loaded.latest = Some((began, digest.clone())),
+            _ => loaded.latest = Some((newest.clone(), Instant::now())),
         }
         let revision =
             match (loaded.find(|revision| revision.content.sources_digest == digest), &loaded.failure) {
