@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::{VOLUME_CLAIM, deliver_from, fill, living_uid, volume_claim};
 use crate::{
     harness::{
-        DELETION_POLICY,
+        Action, CRD, DELETION_POLICY,
         Fate::{Gone, Owned, Released},
-        NAMESPACE, Site, WRITE, World, assert_mentions, create, fate, rule, wait_fate,
+        NAMESPACE, Site, Verb, WRITE, World, assert_mentions, create, fate, rule, wait_fate,
     },
     manifests::{annotated, config_map, providers},
 };
@@ -108,4 +108,23 @@ fn narrow_credentials_find_released_copies_in_their_namespace_and_the_orphan_pol
     assert_mentions(&w.cli(&w.consumer, &prune).failed(), &["--provider-namespace"]);
     w.cli(&w.consumer, &[&prune[..], &["--provider-namespace", &far]].concat()).ok();
     assert_eq!(copies.each_ref().map(fate), [Released, Gone]);
+}
+
+#[test]
+fn a_crd_that_is_deleted_during_the_search_hides_no_copy() {
+    let w = World::idle();
+    let (proxy, group) = (w.proxy(&w.east), w.group.clone());
+    w.offer(&w.east);
+    w.connect("east", &proxy.kubeconfig());
+    let (crd, cluster) = (w.east.object(CRD, "", &w.widgets), w.east.clone());
+    proxy.set_rule(move |request| {
+        if request.lists("widgets") && request.path.contains(&group) {
+            cluster.request(Verb::Delete, &crd.path(), &Value::Null);
+            crd.wait_gone();
+            return Action::json(404, json!("page not found"));
+        }
+        Action::Forward
+    });
+    w.cli(&w.consumer, &["prune", "--released", "main", "--kubeconfig-secret", "east", "--yes"]).ok();
+    assert!(!w.east.object(CRD, "", &w.widgets).exists(), "the type was never listed");
 }

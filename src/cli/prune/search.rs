@@ -61,6 +61,7 @@ impl Search {
                     }
                 }
                 Err(error) if error.is_forbidden() => {}
+                Err(error) if discovery::went_with_crd(session, &served.kind, &error).await => break,
                 Err(error) => return Self { errors: vec![error], ..search },
             }
         }
