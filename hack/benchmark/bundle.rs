@@ -2,6 +2,9 @@
 //!
 //! All providers are one API server. Their account cannot read `kube-system`, each declares an ID, and every object
 //! has `${{ provider.name }}` in its name. kubectl applies the same objects under other names, before and after.
+//!
+//! One server cannot stand in for 20 that each have such CRDs: every provider would list those of all. So there, each
+//! has a namespace of its own, and the CRDs' specs are those of custom resources in it.
 
 use std::{
     fs,
@@ -17,7 +20,7 @@ use tokio::process::Command;
 use crate::{
     Bench,
     report::{Target::AtMost, Unit},
-    rig::{Access, BINDINGS, CONFIG_MAPS, SECRETS, eventually},
+    rig::{Access, BINDINGS, CONFIG_MAPS, Kind, SECRETS, eventually, widget},
     stage::{NAMESPACE, SAMPLING, Stage},
 };
 
@@ -25,7 +28,29 @@ const PROVIDERS: usize = 20;
 const CRDS: usize = 10;
 const SMALL: usize = 100;
 
-fn bundle(owner: &str) -> String {
+const DOCUMENTS: Kind = Kind { name: "Document", plural: "documents", ..widget::WIDGETS };
+const EACH: &str = "${{ provider.name }}";
+
+fn text_of(objects: &[Value]) -> String {
+    objects.iter().flat_map(|object| [object.to_string(), "\n".into()]).collect()
+}
+
+fn in_own_namespace(mut object: Value) -> Value {
+    object["metadata"]["namespace"] = json!(EACH);
+    if object["kind"] != CONFIG_MAPS.name {
+        (object["apiVersion"], object["kind"]) = (json!(DOCUMENTS.api_version), json!(DOCUMENTS.name));
+    }
+    object
+}
+
+async fn pack(bench: &Bench, dir: &Path, objects: &[Value]) -> Result<Value> {
+    let file = dir.join("bundle.json");
+    fs::write(&file, text_of(objects))?;
+    let packed = output(Command::new(&bench.program).args(["pack", "bundle", "-f"]).arg(file)).await?;
+    Ok(serde_yaml::from_slice(&packed)?)
+}
+
+fn bundle(owner: &str) -> Vec<Value> {
     let mut rng = fastrand::Rng::with_seed(1);
     let word = |rng: &mut fastrand::Rng| (0..rng.usize(3..9)).map(|_| rng.lowercase()).collect::<String>();
     let sentences: Vec<_> =
@@ -58,7 +83,7 @@ fn bundle(owner: &str) -> String {
         let metadata = json!({"name": format!("{owner}-{number}"), "namespace": NAMESPACE});
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"text": text(70)}})
     }));
-    objects.iter().flat_map(|object| [object.to_string(), "\n".into()]).collect()
+    objects
 }
 
 async fn output(command: &mut Command) -> Result<Vec<u8>> {
@@ -78,7 +103,7 @@ async fn kubectl(stage: &Stage, arguments: &[&str]) -> Result<Vec<u8>> {
 }
 
 async fn time_kubectl(stage: &Stage, owner: &str) -> Result<f64> {
-    fs::write(stage.servers.dir.join("plain.json"), bundle(owner))?;
+    fs::write(stage.servers.dir.join("plain.json"), text_of(&bundle(owner)))?;
     let began = Instant::now();
     kubectl(stage, &["apply", "--server-side", "-f", "plain.json"]).await?;
     Ok(began.elapsed().as_secs_f64())
@@ -115,11 +140,9 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
     let mut stage = Stage::up(bench, dir).await?;
     let access = stage.fleet_access().await?;
 
-    let (text, file) = (bundle("${{ provider.name }}"), dir.join("bundle.json"));
-    fs::write(&file, &text)?;
-    let packed = output(Command::new(&bench.program).args(["pack", "bundle", "-f"]).arg(file)).await?;
-    let source: Value = serde_yaml::from_slice(&packed)?;
-    let size = format!("A bundle of {} kB", text.len() / 1000);
+    let objects = bundle(EACH);
+    let source = pack(bench, dir, &objects).await?;
+    let size = format!("A bundle of {} kB", text_of(&objects).len() / 1000);
 
     let before = time_kubectl(&stage, "before").await?;
     let ours = deliver(&stage, "one", 1, &access, &source).await?;
@@ -132,6 +155,14 @@ pub async fn run(bench: &Bench, dir: &Path) -> Result<()> {
         &detail,
     );
 
+    let mut documents = widget::crd(DOCUMENTS);
+    documents["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"] =
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    stage.provider.install(documents).await?;
+    for number in 0..PROVIDERS {
+        stage.provider.create_namespace(&format!("many{number}")).await?;
+    }
+    let source = pack(bench, dir, &objects.into_iter().map(in_own_namespace).collect::<Vec<_>>()).await?;
     stage.restart(bench, &[]).await?;
     let seconds = deliver(&stage, "many", PROVIDERS, &access, &source).await?;
     crate::rig::sweep(stage.consumer.objects(BINDINGS, NAMESPACE), "many").await?;

@@ -74,7 +74,7 @@ impl Stage {
 
     /// A new token for an account that cannot read `kube-system`, so that each provider may declare its own ID.
     pub async fn fleet_access(&self) -> Result<Access> {
-        let rule = json!({ "apiGroups": ["", "apiextensions.k8s.io"], "resources": ["configmaps", "customresourcedefinitions"], "verbs": ["*"] });
+        let rule = json!({ "apiGroups": ["", "apiextensions.k8s.io", "example.com"], "resources": ["configmaps", "customresourcedefinitions", "documents"], "verbs": ["*"] });
         let roles = Kind { name: "ClusterRole", plural: "clusterroles", ..GRANTS };
         self.provider.objects(roles, "").apply("fleet", json!({ "rules": [rule] })).await?;
         let grant = json!({
