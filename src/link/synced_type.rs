@@ -30,6 +30,8 @@ pub struct SyncedType {
     pub names: Names,
     /// Most objects of the type are no sources, so a list leaves out their bodies.
     pub sparse: bool,
+    /// The whole mebibytes that its sources have together, if that is known.
+    pub mebibytes: usize,
     /// It is only here to have its copies removed.
     pub retiring: bool,
     /// The provider does not serve the type, so there are no copies to list.

@@ -141,8 +141,13 @@ impl Manifests {
             set.check_unique(&served.kind)?;
         }
         for (served, namespaces) in kinds.into_values() {
+            let bytes: usize = set.of_kind(&served.kind.group, &served.kind.name).map(Manifest::size).sum();
             let synced = Self::synced(pass, served.kind, namespaces);
-            prepared.types.push(SyncedType { has_status: served.has_status, ..synced });
+            prepared.types.push(SyncedType {
+                has_status: served.has_status,
+                mebibytes: bytes >> 20,
+                ..synced
+            });
         }
         Ok(())
     }

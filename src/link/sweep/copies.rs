@@ -1,8 +1,9 @@
 //! The list of one type's copies, reduced to facts.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use crate::{
+    cluster::Gate,
     decide::{End, Facts, Key, Observation},
     link::{lister::Lister, pass::Pass, state::Event, synced_type::SyncedType},
     object::{Place, Problem, Result, problem},
@@ -10,6 +11,11 @@ use crate::{
 
 /// A provider can invent copies without end.
 const MOST: usize = 1_000_000;
+
+/// A page is bounded by its count, so one may hold every CRD of a bundle, on each provider of a fleet at once.
+static LARGE_LISTS: Gate =
+    Gate::under_load(MEBIBYTES as usize, Duration::from_secs(1), Duration::from_secs(5));
+const MEBIBYTES: u32 = 8;
 
 #[derive(Default)]
 pub struct Copies {
@@ -22,6 +28,14 @@ pub struct Copies {
 
 impl Copies {
     pub async fn list(pass: &Pass, synced: &SyncedType, sweep: u64) -> Result<Self> {
+        let read = Self::read(pass, synced, sweep);
+        match u32::try_from(synced.mebibytes).map_or(MEBIBYTES, |size| size.min(MEBIBYTES)) {
+            0 => read.await,
+            size => Box::pin(LARGE_LISTS.run_taking(size, read)).await,
+        }
+    }
+
+    async fn read(pass: &Pass, synced: &SyncedType, sweep: u64) -> Result<Self> {
         let (mut lister, mut news) = (Lister::of(pass, synced, End::Copy), HashMap::new());
         while let Some(copy) = lister.next().await {
             let Some(key) = pass.reader.key_of_copy(synced, &copy.metadata) else { continue };
