@@ -1,9 +1,13 @@
 //! `sourceRef`, and the stored revisions that go with it.
 
-use std::io::{self, Read};
+use std::{
+    io::{self, Read},
+    sync::Arc,
+};
 
 use bindery_api::markers::short_hash;
 use flate2::{Compression, write::GzEncoder};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
@@ -12,7 +16,8 @@ use super::{
 };
 use crate::{
     harness::{
-        BINDING, DEPLOYMENT, Object, SECRET, World, assert_mentions, documents, merged, repository, rule,
+        BINDING, DEPLOYMENT, Object, SECRET, World, assert_mentions, documents, merged, repository, retry,
+        rule,
     },
     manifests::{config_map, file, providers, publish, roll_out, spec},
 };
@@ -83,6 +88,22 @@ fn flux_may_come_later_and_each_artifact_is_downloaded_once() {
     }
     assert_eq!((host.requests().len(), stored(&w).len()), (3, 2));
     assert_eq!(stored(&w)[0].field("/metadata/ownerReferences/0/uid"), binding.uid());
+}
+
+#[test]
+fn a_download_outlives_the_sweep_that_began_it() {
+    let w = World::idle();
+    install_flux(&w.consumer);
+    let (host, archive, lock) = (start(&w), commit("1"), Arc::new(Mutex::new(())));
+    let held = lock.lock();
+    host.publish_as(&w, &archive, Answer::Held(archive.clone(), lock.clone()), json!({}));
+    let binding = w.bind("main", from_git(json!({"timeout": "2m"})));
+    retry("the download", || host.requests().pop().ok_or("it has not begun".into()));
+    binding.patch(json!({"spec": {"interval": "2h"}}));
+    binding.wait_field("/status/observedGeneration", 2);
+    drop(held);
+    binding.wait_synced(2);
+    assert_eq!(host.requests().len(), 1);
 }
 
 /// An archive of one file of spaces, with a name that no tool would write.

@@ -18,6 +18,8 @@ use crate::harness::{Cluster, Object, World, documents, merged};
 #[derive(Clone)]
 pub enum Answer {
     Whole(Vec<u8>),
+    /// Whole, once the lock is free.
+    Held(Vec<u8>, Arc<Mutex<()>>),
     CutOff(Vec<u8>),
     Endless,
     Redirect,
@@ -54,6 +56,10 @@ impl Host {
         self.requests.lock().push(path);
         let (body, missing) = match answer {
             Some(Answer::Whole(body)) => (body, 0),
+            Some(Answer::Held(body, lock)) => {
+                drop(lock.lock());
+                (body, 0)
+            }
             Some(Answer::CutOff(body)) => (body, 1),
             Some(Answer::Endless) => {
                 client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;

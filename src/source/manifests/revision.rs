@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// This is a stored format.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Content {
     /// Of the sources as they were read, names and all.
     pub sources_digest: String,
