@@ -41,9 +41,10 @@ shield_host() {
 
 start_network() {
   hostname node
+  # A bridge without an address of its own borrows a pod's. When that pod goes, the others are cut off until ARP notices.
   ip -batch - <<END
 link set lo up
-link add pods up type bridge
+link add pods up address 02:00:0a:f4:00:01 type bridge
 address add $HOST/24 dev pods
 address add fd00:244::1/64 dev pods nodad
 address add 10.0.0.1/32 dev lo
