@@ -14,6 +14,7 @@ mod heartbeat;
 mod inbox;
 mod inspect;
 mod inventory;
+mod jobs;
 #[cfg(test)]
 mod model;
 mod overlap;

@@ -47,7 +47,7 @@ pub use lister::Lister;
 pub use marks::{annotate, let_go};
 pub use pass::Pass;
 pub use places::Places;
-pub use provider::{ProviderEvent, ProviderState, Role};
+pub use provider::{Jobs, ProviderEvent, ProviderState, Role};
 pub use recorder::Recorder;
 pub use source::{Prepared, Source, Spec, Subject};
 pub use state::{Delivery, Event, LinkState, Pace, Report, WaitingFor};

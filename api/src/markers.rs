@@ -72,6 +72,9 @@ pub const ROLLOUT: &str = "bindery.dev/rollout";
 /// such copies.
 pub const CREATED_IN: &str = "bindery.dev/created-in";
 
+/// Annotation on a Binding: the Jobs with a TTL that have run on any cluster, as JSON in the form of
+/// `status.formerJobs`. It is left out above 128 KiB.
+pub const JOBS: &str = "bindery.dev/jobs";
 /// Annotation on a Binding: `<time> <selector>` of a shard that selects it too, and leaves it to another.
 pub const OTHER_SHARD: &str = "bindery.dev/other-shard";
 

@@ -182,7 +182,7 @@ impl Inspector {
             Scenario::Unbind | Scenario::Strays => Memory::new(Patience::Applied),
         };
         let lasting = Lasting::new(
-            Group::new(Record { orphaned_on: BTreeSet::new(), ..status::record(&stored) }, None),
+            Group::new(Record { orphaned_on: BTreeSet::new(), ..status::record(&binding) }, None),
             memory,
             None,
         );

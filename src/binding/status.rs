@@ -7,14 +7,15 @@ use std::{
 };
 
 use bindery_api::{
-    BindingSpec, BindingStatus, ConditionType, Reason,
+    Binding, BindingSpec, BindingStatus, ConditionType, Reason,
     status::{
-        Allowed, Flow, FormerJobs, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState as Phase,
-        ProviderStatus, ResourceStatus, RevisionHealth, RolloutResult, Summary,
+        Allowed, Flow, InventoryEntry, ObjectCounts, ObjectProblem, ProviderState as Phase, ProviderStatus,
+        ResourceStatus, RevisionHealth, RolloutResult, Summary,
     },
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::jobs;
 use crate::{
     decide::Key,
     link::{
@@ -85,7 +86,7 @@ pub fn remembered(status: &BindingStatus) -> Vec<ProviderState> {
 pub fn remember(status: &mut BindingStatus, spec: &BindingSpec, reports: &Reports, group: &Group) {
     let inventory = group.inventory();
     status.orphaned_on.clone_from(&group.record.borrow().orphaned_on);
-    status.former_jobs = former_jobs(&group.record.borrow());
+    status.former_jobs = jobs::grouped(&group.record.borrow().former_jobs);
     let states: Vec<_> = reports.links.iter().map(|report| &*report.provider).collect();
     let before: BTreeMap<_, _> =
         status.providers.iter().rev().map(|it| ((&it.name, &it.cluster_id), it)).collect();
@@ -109,12 +110,9 @@ pub fn remember(status: &mut BindingStatus, spec: &BindingSpec, reports: &Report
     status.allowed = Some(allowed(&states));
 }
 
-/// What the links of a Binding share, as its status has it.
-pub fn record(status: &BindingStatus) -> Record {
-    let jobs = status
-        .former_jobs
-        .iter()
-        .flat_map(|entry| entry.cluster_ids.iter().cloned().zip(repeat(entry.jobs.clone())));
+/// What the links of a Binding share, as it is stored.
+pub fn record(binding: &Binding) -> Record {
+    let status = &binding.status.clone().unwrap_or_default();
     let (inventory, orphaned_on) = (status.inventory.clone(), status.orphaned_on.clone());
     let newest = Newest {
         revision: status.revision.clone(),
@@ -126,7 +124,7 @@ pub fn record(status: &BindingStatus) -> Record {
         orphaned_on,
         newest,
         retained: retained(status),
-        former_jobs: jobs.collect(),
+        former_jobs: jobs::elsewhere(binding),
         ..Record::default()
     }
 }
@@ -141,14 +139,6 @@ pub fn retained(status: &BindingStatus) -> BTreeSet<String> {
         .chain([&progress.revision])
         .cloned()
         .collect()
-}
-
-fn former_jobs(record: &Record) -> Vec<FormerJobs> {
-    let mut clusters: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (id, jobs) in &record.former_jobs {
-        clusters.entry(jobs.clone()).or_default().insert(id.clone());
-    }
-    clusters.into_iter().map(|(jobs, cluster_ids)| FormerJobs { cluster_ids, jobs }).collect()
 }
 
 /// Providers that have allowed the same places share an entry.

@@ -118,7 +118,7 @@ impl Supervisor {
     pub fn new(shared: &Arc<Shared>, binding: Arc<Binding>, inbox: &Arc<Inbox>) -> Box<Self> {
         let (status, place) = (binding.status.clone().unwrap_or_default(), place_of(&binding));
         let recorder = Some(Recorder::new(shared.context.home.clone()));
-        let group = Group::new(status::record(&status), recorder);
+        let group = Group::new(status::record(&binding), recorder);
         Box::new(Self {
             shared: shared.clone(),
             inbox: inbox.clone(),

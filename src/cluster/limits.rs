@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use http::Uri;
 use parking_lot::Mutex;
 use tokio::{
@@ -26,28 +27,43 @@ const GATEWAY_BURST: u32 = 197;
 /// up its place: providers that hang must not use up the places of those that do not.
 pub struct Gate {
     places: Semaphore,
+    size: u32,
     patience: Duration,
     longest: Duration,
     last_end: Mutex<Option<Instant>>,
 }
 
 impl Gate {
-    pub const fn new(places: usize, patience: Duration) -> Self {
+    pub const fn new(places: u32, patience: Duration) -> Self {
         Self::under_load(places, patience, patience)
     }
 
     /// For work that is also slow when this process is busy, where more of it would only cost memory. It keeps its
     /// place for up to `longest`, as long as some other work ends within each `patience`.
-    pub const fn under_load(places: usize, patience: Duration, longest: Duration) -> Self {
-        Self { places: Semaphore::const_new(places), patience, longest, last_end: Mutex::new(None) }
+    pub const fn under_load(size: u32, patience: Duration, longest: Duration) -> Self {
+        Self {
+            places: Semaphore::const_new(size as usize),
+            size,
+            patience,
+            longest,
+            last_end: Mutex::new(None),
+        }
     }
 
     pub fn run<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
         self.run_taking(1, work)
     }
 
-    /// For work that takes several places. It may not take more than there are.
-    pub async fn run_taking<T>(&self, places: u32, work: impl Future<Output = T>) -> T {
+    /// For work that takes as many places as it is large, and at most all. What takes none does not wait.
+    pub fn run_sized<T>(&self, size: usize, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        match u32::try_from(size).map_or(self.size, |size| size.min(self.size)) {
+            0 => work.left_future(),
+            // On the heap, so that small work does not carry the room for a second copy of its future.
+            places => Box::pin(self.run_taking(places, work)).right_future(),
+        }
+    }
+
+    async fn run_taking<T>(&self, places: u32, work: impl Future<Output = T>) -> T {
         let (mut work, place) = (pin!(work), self.places.acquire_many(places).await);
         let began = Instant::now();
         loop {
@@ -158,7 +174,7 @@ impl TokenBucket {
 mod tests {
     use std::cell::Cell;
 
-    use futures::{FutureExt, future::join_all};
+    use futures::future::join_all;
 
     use super::*;
 
@@ -224,6 +240,16 @@ mod tests {
             () = gate.run(async {}) => {}
         }
         assert_eq!(start.elapsed(), Duration::from_secs(1));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_takes_places_by_its_size() {
+        for (size, rounds) in [(0, 1), (2, 1), (4, 2), (8, 4), (usize::MAX, 4)] {
+            let (gate, start) = (Gate::new(8, Duration::from_mins(1)), Instant::now());
+            let work = async || tokio::time::sleep(Duration::from_secs(1)).await;
+            join_all((0..4).map(|_| gate.run_sized(size, work()))).await;
+            assert_eq!(start.elapsed(), Duration::from_secs(rounds), "size {size}");
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// How many clusters [`Clusters::each`] works on at once, apart from those that take over a second.
-const AT_ONCE: usize = 32;
+const AT_ONCE: u32 = 32;
 
 /// A set of clusters, which may join and leave.
 ///

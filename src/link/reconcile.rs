@@ -38,8 +38,7 @@ const MOST_ROUNDS: usize = 32;
 
 /// While an object is reconciled, it takes over ten times its size. So those of all links share 4 MiB, in units
 /// that most objects are smaller than.
-static LARGE_OBJECTS: Gate = Gate::new(UNITS as usize, Duration::from_secs(5));
-const UNITS: u32 = 128;
+static LARGE_OBJECTS: Gate = Gate::new(128, Duration::from_secs(5));
 const UNIT: usize = 32 << 10;
 
 /// One key in one pass.
@@ -115,13 +114,8 @@ fn run<'a>(
             evidence: None,
             fight: None,
         };
-        let units = u32::try_from(rules.size(reconcile.subject()).await / UNIT)
-            .map_or(UNITS, |units| units.min(UNITS));
-        let verdict = if units == 0 {
-            reconcile.converge().await
-        } else {
-            Box::pin(LARGE_OBJECTS.run_taking(units, reconcile.converge())).await
-        };
+        let units = rules.size(reconcile.subject()).await / UNIT;
+        let verdict = LARGE_OBJECTS.run_sized(units, reconcile.converge()).await;
         if !matches!(verdict, Ok(Verdict::Synced(_))) {
             tracing::debug!("{} ({:?}): {verdict:?}", reconcile.key, synced.id.flow);
         }

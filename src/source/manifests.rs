@@ -2,6 +2,7 @@
 
 mod artifact;
 mod depends;
+mod download;
 mod files;
 #[cfg(test)]
 mod fuzz;

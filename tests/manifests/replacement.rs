@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    JOB, annotated, completed, copy_of, deliver, file, job, manifest, providers, publish, spec, workload,
+    JOB, annotated, completed, config_map, copy_of, deliver, file, job, manifest, providers, publish, spec,
+    workload,
 };
 use crate::harness::{CRD, DEPLOYMENT, Object, Verb, World, merged};
 
@@ -107,6 +108,33 @@ fn a_job_with_a_ttl_runs_once_on_each_provider_and_again_when_it_changes() {
     for copy in [east, west] {
         copy.wait_field("/spec/template/spec/containers/0/image", "app:2");
     }
+}
+
+#[test]
+fn a_binding_that_is_restored_without_status_runs_no_job_again() {
+    let w = World::new();
+    let migration = merged(job("migration", "app:1"), json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+    let (binding, copy) = (deliver(&w, &[migration]), w.east.object(JOB, &w.ns, "migration"));
+    let backup =
+        binding.wait("the note", |seen| seen["metadata"]["annotations"]["bindery.dev/jobs"].is_string());
+    finish_and_remove(&w, &copy);
+    w.controller().kill();
+    binding.patch(json!({"metadata": {"finalizers": null}}));
+    binding.delete();
+
+    // Its first status is stored before the provider has answered.
+    w.connect("east", &w.east.kubeconfig().with_token("not-a-valid-token"));
+    w.bind("main", backup["spec"].clone());
+    binding.patch(json!({"metadata": {"annotations": backup["metadata"]["annotations"]}}));
+    w.controller().restart();
+    binding.wait_reason("Ready", "Unauthorized");
+    w.controller().restart();
+    w.connect("east", &w.east.kubeconfig());
+    binding.wait_synced(1);
+    assert!(!copy.exists());
+
+    publish(&w, &[config_map("other", "1")]);
+    binding.wait("the note to go", |seen| seen["metadata"]["annotations"]["bindery.dev/jobs"].is_null());
 }
 
 #[test]

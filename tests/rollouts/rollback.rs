@@ -121,7 +121,7 @@ fn a_first_revision_that_fails_halts_and_is_tried_again_only_on_request() {
 }
 
 #[test]
-fn a_failure_within_the_budget_is_named_and_an_object_that_was_broken_before_is_excused() {
+fn a_failure_within_the_budget_is_not_ready_and_an_object_that_was_broken_before_is_excused() {
     let w = World::new();
     let (binding, _) = start(&w, &app(1), json!({"stages": [{"name": "all", "maxFailures": 1}]}));
     publish(&w, &app(2));
@@ -130,6 +130,11 @@ fn a_failure_within_the_budget_is_named_and_an_object_that_was_broken_before_is_
     binding.wait("the end", |seen| {
         seen["status"]["rollout"]["message"].as_str().unwrap().ends_with("complete; failed: east")
     });
+    binding.wait_message("Ready", "Failed", &["web", "east"]);
+    succeed(&w, &w.east, 2);
+    binding.wait_ready();
+    fail(&w, &w.east, 2);
+    binding.wait_message("Ready", "Failed", &["web", "east"]);
 
     binding.patch(json!({"spec": {"rollout": plain()}}));
     publish(&w, &[app(2)[0].clone(), config_map("settings", "3")]);

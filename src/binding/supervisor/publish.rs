@@ -4,11 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use bindery_api::{
     Binding, BindingStatus, ConditionType,
-    markers::{OTHER_SHARD, UNBIND_FINALIZER},
-    status::ObjectCounts,
+    markers::{JOBS, OTHER_SHARD, UNBIND_FINALIZER},
+    status::{ObjectCounts, ProviderStep},
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::{Supervisor, THROTTLE, rollout::Advance};
@@ -16,7 +17,7 @@ use crate::{
     binding::{
         clashes,
         conditions::{self, Circumstances, Finding},
-        overlap,
+        jobs, overlap,
         registry::place_of,
         status::{self, Reports},
     },
@@ -109,7 +110,21 @@ impl Supervisor {
         if let Some(before) = before {
             self.announce(&findings, &before).await;
         }
+        if answered && self.setup.as_ref().is_some_and(|setup| setup.arranged) {
+            self.note_jobs().await?;
+        }
         Ok(answered)
+    }
+
+    async fn note_jobs(&mut self) -> Result<(), Error> {
+        let jobs = jobs::annotation(self.status());
+        if jobs.as_ref() != self.binding.annotations().get(JOBS) && !self.binding.is_deleting() {
+            let patch = json!({ "metadata": { "uid": self.binding.uid(), "annotations": { JOBS: jobs } } });
+            let (kind, place) = (Kind::of::<Binding>(), place_of(&self.binding));
+            let stored = self.shared.context.home.patch(&kind, &place, "", &patch).await?;
+            self.adopt_reply(stored);
+        }
+        Ok(())
     }
 
     /// Keeps the time since which a removal has been waiting. Returns what holds it up, once that is overdue.
@@ -145,6 +160,9 @@ impl Supervisor {
             }
         }
         let overdue = self.time_removal(status, reports);
+        // A failure budget lets a roll-out go on. It does not make the providers well on which that has failed.
+        let mut turns = status.rollout.iter().flat_map(|progress| progress.providers.values());
+        let has_failures = turns.any(|turn| turn.state == ProviderStep::Failed);
         let circumstances = Circumstances {
             overdue,
             rollout,
@@ -154,7 +172,7 @@ impl Supervisor {
                 .as_ref()
                 .map(|setup| conditions::idle_parts(&setup.resolved, &status.inventory))
                 .unwrap_or_default(),
-            wait: self.binding.spec.wait,
+            wait: self.binding.spec.wait || has_failures,
             suspended,
             deleting: self.binding.is_deleting(),
             fault: self.fault.as_ref(),

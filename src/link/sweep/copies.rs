@@ -13,9 +13,8 @@ use crate::{
 const MOST: usize = 1_000_000;
 
 /// A page is bounded by its count, so one may hold every CRD of a bundle, on each provider of a fleet at once.
-static LARGE_LISTS: Gate =
-    Gate::under_load(MEBIBYTES as usize, Duration::from_secs(1), Duration::from_secs(5));
-const MEBIBYTES: u32 = 8;
+/// So they share 8 MiB.
+static LARGE_LISTS: Gate = Gate::under_load(8, Duration::from_secs(1), Duration::from_secs(5));
 
 #[derive(Default)]
 pub struct Copies {
@@ -28,11 +27,7 @@ pub struct Copies {
 
 impl Copies {
     pub async fn list(pass: &Pass, synced: &SyncedType, sweep: u64) -> Result<Self> {
-        let read = Self::read(pass, synced, sweep);
-        match u32::try_from(synced.mebibytes).map_or(MEBIBYTES, |size| size.min(MEBIBYTES)) {
-            0 => read.await,
-            size => Box::pin(LARGE_LISTS.run_taking(size, read)).await,
-        }
+        LARGE_LISTS.run_sized(synced.mebibytes, Self::read(pass, synced, sweep)).await
     }
 
     async fn read(pass: &Pass, synced: &SyncedType, sweep: u64) -> Result<Self> {

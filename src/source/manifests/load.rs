@@ -8,16 +8,12 @@ use std::{
 };
 
 use bindery_api::{Reason, binding::BindingSpec};
-use futures::{
-    FutureExt,
-    future::{BoxFuture, Shared},
-};
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     depends,
+    download::Download,
     files::Parsed,
     inputs::{Files, Inputs, aside, sized},
     news::Read,
@@ -92,8 +88,8 @@ pub struct Memory {
 struct Loaded {
     /// Each is kept for as long as a pass has it, so that passes which run together parse it once.
     parsed: Vec<Weak<Revision>>,
-    /// The sources with this digest, until they are stored. A sweep that is cancelled leaves its download to the next.
-    unpacking: Option<(String, Shared<BoxFuture<'static, Result<Content>>>)>,
+    /// The newest sources, until they are stored.
+    unpacking: Download<Result<Content>>,
     /// The digest of sources that could not be unpacked, why, and when.
     failure: Option<(String, Problem, Instant)>,
     /// The sources as they were last found, and since when. A reading from before must not bring back an older revision.
@@ -298,7 +294,7 @@ impl Memory {
                 }
                 _ => {
                     let revision = Box::pin(unpack(inputs, &mut loaded, config, scope)).await;
-                    loaded.unpacking = None;
+                    loaded.unpacking = Download::default();
                     loaded.failure =
                         revision.as_ref().err().map(|problem| (digest, problem.clone(), Instant::now()));
                     revision?
@@ -331,18 +327,10 @@ async fn unpack(
             return loaded.keep(earlier, config).await;
         }
         earlier => {
-            loaded.unpacking.take_if(|(digest, _)| *digest != inputs.digest);
-            let start = || {
-                let (digest, hosts, timeout) =
-                    (inputs.digest.clone(), scope.artifact_hosts.clone(), spec.timeout.get());
-                let task = tokio::spawn(async move { inputs.unpack(earlier, &hosts, timeout).await });
-                let lost = |_| Err(problem!(Progressing, "the reading of the sources was cut short"));
-                (
-                    digest,
-                    AbortOnDropHandle::new(task).map(move |done| done.unwrap_or_else(lost)).boxed().shared(),
-                )
-            };
-            loaded.unpacking.get_or_insert_with(start).1.clone().await?
+            let (digest, hosts, timeout) =
+                (inputs.digest.clone(), scope.artifact_hosts.clone(), spec.timeout.get());
+            let work = async move { inputs.unpack(earlier, &hosts, timeout).await };
+            loaded.unpacking.join(digest, work).await?
         }
     };
     let revision = loaded.keep(content, config).await?;
