@@ -25,7 +25,10 @@ mod stale;
 mod status;
 pub mod view;
 
-pub use desired::{BoundObject, Desired, Intent, SourceState, Wanted, releasing, runs_once, unmarking};
+pub use desired::{
+    BoundObject, Desired, Intent, SourceState, Wanted, has_ended, releasing, runs_once, takes_volumes,
+    unmarking,
+};
 pub use facts::{Facts, FieldFacts, Observation, Ownership};
 pub use health::{Health, HealthChecks, SCHEDULING_GRACE, health_of};
 pub use key::{End, Key, Reference, Sources, TypeId};

@@ -44,7 +44,7 @@ pub use identity::connect;
 pub use ledger::Entry;
 pub use links::Links;
 pub use lister::Lister;
-pub use marks::{annotate, let_go};
+pub use marks::{annotate, clear_status, let_go};
 pub use pass::Pass;
 pub use places::Places;
 pub use provider::{Jobs, ProviderEvent, ProviderState, Role};

@@ -67,6 +67,8 @@ fn what_only_makes_sense_in_the_consumer_is_left_behind() {
             "annotations": {
                 "kubectl.kubernetes.io/last-applied-configuration": "{}",
                 "argocd.argoproj.io/tracking-id": "apps:example.com/Widget:team/a",
+                "kapp.k14s.io/original": "{}",
+                "objectset.rio.cattle.io/applied": "H4sI",
                 "meta.helm.sh/release-name": "release",
                 "meta.helm.sh/release-namespace": "team",
                 "bindery.dev/deletion-policy": "Orphan",

@@ -23,14 +23,15 @@ pub const OWNER: &str = "bindery.dev/owner";
 pub const COPY: &str = "bindery.dev/copy";
 /// Annotation on a copy, and on a fleet's membership and Secret: a digest of what was last applied.
 pub const DIGEST: &str = "bindery.dev/digest";
-/// Annotation on a claimed copy or a mirror: what picked it, as `name`, `children`, `selector:<digest>` or
-/// `reference:<digest>`, with commas.
+/// Annotation on a claimed copy or a mirror: what picked it, as `name`, `selector:<digest>`, `reference:<digest>`
+/// or `children:<the resources of its owners, with colons>`, with commas.
 pub const CLAIMED_BY: &str = "bindery.dev/claimed-by";
 /// Annotation on a mirrored child: its owner, as `<kind>/<name>`.
 pub const OWNED_BY: &str = "bindery.dev/owned-by";
 /// Label on a released copy: the owner label that it had.
 pub const RELEASED_BY: &str = "bindery.dev/released-by";
-/// Annotation on a copy that `Orphan` released, and on the exports that it refers to, with the value `"true"`.
+/// Annotation on a copy that `Orphan` released, on the exports that it refers to, and on one that is being handed
+/// over, with the value `"true"`.
 pub const ORPHANED: &str = "bindery.dev/orphaned";
 /// Label on a namespace that bindery created on a provider: the ID of the consumer.
 pub const CREATED_FOR: &str = "bindery.dev/created-for";
@@ -46,7 +47,8 @@ pub const PROBLEM: &str = "bindery.dev/problem";
 
 /// Annotation that users set. On a bound object it names a provider; on a kubeconfig Secret it declares an ID.
 pub const CLUSTER_ID: &str = "provider.kube-bind.io/cluster-id";
-/// Annotation that users set on a source or a copy: `Orphan`, or `Delete` on a volume, Namespace or CRD.
+/// Annotation that users set on a source or a copy: `Orphan`, or `Delete` on a volume, Namespace or CRD. Any other
+/// word counts as `Orphan`.
 pub const DELETION_POLICY: &str = "bindery.dev/deletion-policy";
 /// Annotation that users set to `"true"` on a manifest, to have it re-created when an immutable field changes.
 pub const FORCE: &str = "bindery.dev/force";

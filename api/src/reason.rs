@@ -257,6 +257,10 @@ pub enum Reason {
     ///
     /// Fix: Nothing.
     StageStarted,
+    /// An Event: every provider of a stage has its result, and the soak has begun.
+    ///
+    /// Fix: Nothing.
+    SoakStarted,
     /// An Event: a stage has passed, or a person has skipped it.
     ///
     /// Fix: Nothing.

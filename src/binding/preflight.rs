@@ -15,10 +15,10 @@ use crate::{
     cluster::Gate,
     decide::rollout::{Order, Preflight},
     link::{DryRun, Group, Links, ProviderState, Record, Role},
-    object::{Problem, problem},
+    object::{Problem, may_be_custom, problem},
     source::{
         ResolvedSpec,
-        manifests::{Manifests, Memory, Patience},
+        manifests::{Manifests, Memory, Patience, depends},
     },
 };
 
@@ -99,8 +99,17 @@ impl Trial {
             .obstacle
             .clone()
             .map(|it| Problem { invalid: it.reason == Reason::InvalidManifest, ..it });
-        let of_objects = report.counts.problems.into_iter().map(|(key, why)| why.about(key));
-        // A dependency may yet bring a kind that is not served.
+        // A dependency may yet bring a kind that is not served, or a new field of one that is.
+        let (config, id) = (links.config(), report.provider.id.as_deref().unwrap_or_default());
+        let neighbours = bound.scope.neighbours.in_namespace(&config.owner.namespace);
+        let is_early = !report.counts.problems.is_empty()
+            && depends::check(&config, id, &self.binding.spec, &neighbours).await.is_err();
+        let of_objects = report.counts.problems.into_iter().map(|(key, why)| {
+            let is_custom =
+                key.type_id.resource.split_once('.').is_some_and(|(_, group)| may_be_custom(group));
+            let is_excused = why.of_repair || is_early && is_custom;
+            Problem { invalid: why.invalid && !is_excused, ..why.about(key) }
+        });
         let is_typo =
             |it: &Problem| it.reason == Reason::ResourceNotFound && self.binding.spec.depends_on.is_empty();
         let of_types = report
@@ -108,7 +117,7 @@ impl Trial {
             .into_iter()
             .map(|it| Problem { invalid: is_typo(&it.problem), ..it.problem });
         // With a check that cannot be made, any revision would fail.
-        let obstacle = obstacle.or(links.config().health.problem().map(|it| Problem { invalid: true, ..it }));
+        let obstacle = obstacle.or(config.health.problem().map(|it| Problem { invalid: true, ..it }));
         obstacle
             .into_iter()
             .chain(report.provider.failure().cloned())

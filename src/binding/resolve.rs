@@ -18,9 +18,9 @@ use super::{
     registry::{binds_or_claims, place_of},
 };
 use crate::{
-    cluster::{Connector, ListQuery, Triggers},
+    cluster::{Connector, ListQuery, Session, Triggers},
     decide::HealthChecks,
-    link::{BindingState, Config, Group, Spec, Writer},
+    link::{BindingState, Config, Dialer, Group, Spec, Writer},
     object::{Kind, Meta, Place, Result, problem},
     source,
     source::{BoundSource, ResolvedSpec, Scope, Unrouted, manifests::Memory},
@@ -126,6 +126,12 @@ impl Context {
         Owner { consumer: self.consumer.clone(), namespace, name }
     }
 
+    pub fn dialer_for(&self, namespace: &str, home: Session, renews: bool) -> Arc<dyn Dialer> {
+        let allowances = self.allowances.for_namespace(namespace, &self.namespace);
+        let connector = Connector { renews, ..Connector::new(home, namespace, allowances) };
+        self.dialer.clone().unwrap_or_else(|| Arc::new(connector))
+    }
+
     /// What the links are to serve, and the part of it that the router goes by.
     pub fn spec(
         &self,
@@ -136,11 +142,6 @@ impl Context {
     ) -> (Spec, Arc<BoundSource>) {
         let (spec, owner) = (&resolved.spec, self.owner(binding));
         let home = self.home.with_timeout(spec.timeout.get());
-        let allowances = self.allowances.for_namespace(&owner.namespace, &self.namespace);
-        let connector = Connector {
-            renews: !writer.is_dry_run(),
-            ..Connector::new(home.clone(), &owner.namespace, allowances)
-        };
         let bound = BoundSource::new(Scope {
             resolved: resolved.clone(),
             neighbours: self.registry.clone(),
@@ -158,7 +159,7 @@ impl Context {
             mapping: spec.mapping.clone(),
             health: HealthChecks::new(&spec.health_checks),
             ignore_fields: spec.ignore_fields.clone(),
-            dialer: self.dialer.clone().unwrap_or_else(|| Arc::new(connector)),
+            dialer: self.dialer_for(&owner.namespace, home.clone(), !writer.is_dry_run()),
             writer,
             group: lasting.group.clone(),
             off_limits: binds_or_claims(binding).then(|| self.own_id.clone()),

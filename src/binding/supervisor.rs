@@ -41,7 +41,7 @@ use super::{
 use crate::{
     backoff::Backoff,
     cluster::{Gate, Subscription, Triggers},
-    link::{Config, Event, Group, Links, Pace, Recorder},
+    link::{Dialer, Event, Group, Links, Pace, ProviderState, Recorder},
     object::{Place, Problem, Result},
     source,
     source::{
@@ -88,6 +88,8 @@ pub struct Supervisor {
     unbind_announced: bool,
     labels: SecretLabels,
     preflight: Option<Box<rollout::Running>>,
+    /// It renews tokens while no pass would: when the Binding is suspended, or its spec is invalid.
+    keep_alive: Option<AbortOnDropHandle<()>>,
     backoff: Backoff,
     /// When to look again although nothing has happened.
     alarm: Option<Instant>,
@@ -108,8 +110,6 @@ struct Setup {
     /// Whether the providers of the stored status have their links.
     arranged: bool,
     heartbeat: Option<AbortOnDropHandle<()>>,
-    /// It runs while the Binding is suspended, when no pass would renew a token.
-    keep_alive: Option<AbortOnDropHandle<()>>,
     /// It reads sources that have changed, for a roll-out.
     reading: Option<AbortOnDropHandle<()>>,
 }
@@ -135,6 +135,7 @@ impl Supervisor {
             unbind_announced: false,
             labels: SecretLabels::default(),
             preflight: None,
+            keep_alive: None,
             backoff: Backoff::default(),
             alarm: None,
             published: Instant::now(),
@@ -174,6 +175,7 @@ impl Supervisor {
             tracing::warn!(binding = %place_of(&self.binding), "{problem}");
         }
         self.fault = fault;
+        self.keep_tokens_alive();
         if self.binding.is_deleting() && !self.has_finalizer() {
             return true;
         }
@@ -299,7 +301,6 @@ impl Supervisor {
                 providers,
                 arranged,
                 heartbeat,
-                keep_alive: None,
                 reading: None,
             });
             return;
@@ -321,10 +322,8 @@ impl Supervisor {
         }
         let (ResolvedSpec { spec, unbinding, .. }, config) = (&setup.resolved, setup.links.config());
         if spec.suspend && !unbinding {
-            setup.keep_alive.get_or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(keep_alive(config))));
             return;
         }
-        setup.keep_alive = None;
         if binds(&self.binding) || !config.group.kinds_of(Flow::Bound).is_empty() {
             let router = Router::new(&config, &setup.bound);
             setup.router = Some((router.clone(), AbortOnDropHandle::new(tokio::spawn(router.run()))));
@@ -335,6 +334,17 @@ impl Supervisor {
             setup.heartbeat = Some(AbortOnDropHandle::new(tokio::spawn(beats)));
         }
         setup.links.serve(Some(Pace { interval: spec.interval.get(), poll_window })).await;
+    }
+
+    fn keep_tokens_alive(&mut self) {
+        if self.setup.as_ref().is_some_and(|setup| !setup.links.is_paused()) {
+            self.keep_alive = None;
+        } else if self.keep_alive.is_none() {
+            let (context, group) = (&self.shared.context, self.lasting.group.clone());
+            let dialer = context.dialer_for(&place_of(&self.binding).namespace, context.home.clone(), true);
+            let task = keep_alive(dialer, group, status::remembered(self.status()));
+            self.keep_alive = Some(AbortOnDropHandle::new(tokio::spawn(task)));
+        }
     }
 
     /// Every clash that this Binding is a party to.
@@ -348,9 +358,12 @@ impl Supervisor {
     }
 }
 
-async fn keep_alive(config: Arc<Config>) {
+/// After a restart with an invalid spec there are no links, and only the status knows the providers.
+async fn keep_alive(dialer: Arc<dyn Dialer>, group: Arc<Group>, remembered: Vec<ProviderState>) {
     loop {
-        join_all(config.group.providers().iter().map(|provider| config.dialer.keep_alive(provider))).await;
+        let linked = group.providers();
+        let all = linked.iter().map(|it| &**it).chain(remembered.iter().filter(|_| linked.is_empty()));
+        join_all(all.map(|provider| dialer.keep_alive(provider)).collect::<Vec<_>>()).await;
         sleep(Duration::from_mins(2)).await;
     }
 }

@@ -62,7 +62,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
             }
         };
         let mut objects = bundle(&namespace);
-        objects.extend(flags.roles(&spec, &kinds));
+        objects.extend(flags.roles(&namespace, &spec, &kinds));
         return output::print_documents(&objects);
     }
 
@@ -78,7 +78,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     for object in &objects {
         manifest::apply(&cluster.session, object).await?;
     }
-    for role in flags.roles(&spec, &kinds) {
+    for role in flags.roles(&cluster.namespace, &spec, &kinds) {
         if let Err(error) = manifest::apply(&cluster.session, &role).await {
             output::warn(format!(
                 "namespace admins may not be able to use the kinds: {error}; --export prints the roles"

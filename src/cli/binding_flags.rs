@@ -10,7 +10,7 @@ use bindery_api::{
         BoundResource, DeletionPolicy, Direction, Heartbeat, KubeconfigSecretRef, Mirror, ObjectReference,
         SchemaPolicy,
     },
-    markers::{CLUSTER_ID, fit_name},
+    markers::{CLUSTER_ID, fit_name, short_hash},
 };
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -162,8 +162,9 @@ impl BindingFlags {
     }
 
     /// The ClusterRoles for the people who use the kinds. Kubernetes adds their rules to the built-in roles. None may
-    /// write a Binding, which would reach every kubeconfig of its namespace.
-    pub fn roles(&self, spec: &BindingSpec, kinds: &[Kind]) -> Vec<Value> {
+    /// write a Binding, which would reach every kubeconfig of its namespace. Their names depend on the `origin`, so that
+    /// deleting one team's bundle takes nothing from another.
+    pub fn roles(&self, origin: &str, spec: &BindingSpec, kinds: &[Kind]) -> Vec<Value> {
         const READ: &[&str] = &["get", "list", "watch"];
         const WRITE: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];
         let role = |resource: &str, lowest: usize, rules: &[Rule]| {
@@ -171,7 +172,10 @@ impl BindingFlags {
             let labels: BTreeMap<_, _> =
                 holders.iter().map(|it| (format!("{RBAC}/aggregate-to-{it}"), "true")).collect();
             let body = json!({ "metadata": { "labels": labels }, "rules": rules.iter().map(Rule::policy).collect::<Vec<_>>() });
-            let name = fit_name(&format!("bindery:{resource}:{}", holders[0]), 253);
+            let name = fit_name(
+                &format!("bindery:{}-{}:{resource}:{}", self.name, short_hash(origin, 8), holders[0]),
+                253,
+            );
             manifest::new(&format!("{RBAC}/v1"), "ClusterRole", &Place::global(name), body)
         };
         let mut roles = vec![role("bindings.bindery.dev", 0, &[Rule::new(READ, GROUP, "bindings")])];

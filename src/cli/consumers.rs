@@ -139,7 +139,7 @@ impl Consumer {
         let state = self.lease.as_ref().map_or("", |_| if self.live { "Live" } else { "Silent" });
         let copies: Vec<_> =
             self.resources.iter().map(|(resource, count)| format!("{count} {resource}")).collect();
-        let expires = self.expires.clone().unwrap_or_default() + if self.renews { ", renews" } else { "" };
+        let expires = if self.renews { "renews".into() } else { self.expires.clone().unwrap_or_default() };
         let export = self.export.clone().unwrap_or_default();
         [
             self.id.clone(),

@@ -106,7 +106,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     terms.expires = Some(issued.expiration_timestamp.0.to_string());
     terms.store(session, &account).await?;
     let mut bundle = flags.bundle("", &spec, &text, Some(&id));
-    bundle.extend(flags.roles(&spec, &kinds));
+    bundle.extend(flags.roles(&format!("{id}/{export}"), &spec, &kinds));
     bundle.truncate(if args.secret_only { 1 } else { usize::MAX });
     if let Some(secret) = bundle.first_mut() {
         secret["metadata"]["annotations"][RENEW] = terms.renews.to_string().into();

@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(value_parser = object_name)]
     name: String,
     /// Only these, each as RESOURCE, RESOURCE/NAME or RESOURCE/NAMESPACE/NAME. With --released, orphaned copies,
-    /// volumes, Namespaces and CRDs are deleted only if they are named here
+    /// volumes, Namespaces and CRDs are deleted only if their NAME is given here
     #[arg(value_name = "OBJECT")]
     objects: Vec<String>,
     /// Instead of strays: the copies that the Binding has released. It need not exist any more

@@ -176,6 +176,8 @@ async fn find_binding(
         None if meta.label(OWNER).is_some() => {
             bail!("{resource} {} is a copy; trace it on its consumer", meta.place())
         }
+        // A Binding in a namespace that the user may not read has said so.
+        None if meta.annotation(PROBLEM).is_some() => Ok(None),
         None => {
             bail!(
                 "no Binding covers {resource} {}; add the resource to one whose namespace or namespaceSelector fits",

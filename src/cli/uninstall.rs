@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use super::{confirm::Consent, installation, manifest, output, progress::Patience, target::Target};
 use crate::{
     binding::place_of,
-    cluster::{ListQuery, Session, home_session},
+    cluster::{Error, ListQuery, Session, home_session},
     controller::{WEBHOOK_CONFIGURATION, WEBHOOK_SERVICE, holder, is_live},
     object::{Kind, Object, Place},
 };
@@ -59,6 +59,7 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
     wait_until_stopped(&session, namespace, args.patience).await?;
     let bindings = disarm(&session).await?;
     let mut marked = marks::bound_kinds(&session, &bindings).await?;
+    marks::clear_statuses(&session, &marked).await?;
     marked.push(Kind::of::<Secret>());
     let mut freed = marks::strip(&session, &marked, marks::all).await?;
 
@@ -85,7 +86,16 @@ pub async fn after_helm(patience: Patience, target: &Target) -> Result<()> {
     let bindings = list_if_served(&session, &Kind::of::<Binding>()).await?;
     let mut kinds = marks::bound_kinds(&session, &bindings).await?;
     kinds.extend([Kind::of::<Secret>()].into_iter().chain(own_kinds()));
-    let freed = marks::strip(&session, &kinds, marks::finalizers).await?;
+    let mut freed = 0;
+    for kind in kinds {
+        match marks::strip(&session, &[kind], marks::finalizers).await {
+            // A Binding may name a group that `rbac.boundGroups` lacks. That must not keep the other kinds stuck.
+            Err(error) if error.downcast_ref().is_some_and(Error::is_forbidden) => {
+                output::warn(error.to_string());
+            }
+            count => freed += count?,
+        }
+    }
     output::done(format!("took bindery's finalizers off {}", output::count(freed, "object", "objects")));
     Ok(())
 }

@@ -167,12 +167,15 @@ fn is_ours_or_kubectls(name: &str) -> bool {
 
 /// A tool in the other cluster would take an object with one of these for its own, and prune it.
 fn is_tracking_mark(name: &str, value: &str) -> bool {
-    const TOOLS: [&str; 5] = [
+    const TOOLS: [&str; 7] = [
         "argocd.argoproj.io/",
         "kustomize.toolkit.fluxcd.io/",
         "helm.toolkit.fluxcd.io/",
         "meta.helm.sh/",
         "applyset.kubernetes.io/",
+        // These two also keep the whole object in an annotation, with the keys that a claim withholds.
+        "kapp.k14s.io/",
+        "objectset.rio.cattle.io/",
     ];
     TOOLS.iter().any(|prefix| name.starts_with(prefix))
         || matches!(name, "app.kubernetes.io/instance" | markers::CLUSTER_ID)
@@ -241,4 +244,18 @@ pub fn unmarking(meta: &Meta, finalizer_goes: impl Fn(&str) -> bool) -> Value {
 pub fn runs_once(kind: &Kind, object: &Body) -> bool {
     kind.is("batch", "Job")
         && object.get("spec").is_some_and(|spec| spec["ttlSecondsAfterFinished"].is_number())
+}
+
+/// Whether it is a StatefulSet whose volumes are deleted with it.
+pub fn takes_volumes(object: &Body) -> bool {
+    object
+        .get("spec")
+        .is_some_and(|spec| spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete")
+}
+
+/// Whether a Job is complete or has failed, whatever `healthChecks` make of it.
+pub fn has_ended(job: &Object) -> bool {
+    let mut conditions =
+        job.status().and_then(|status| status["conditions"].as_array()).into_iter().flatten();
+    conditions.any(|it| (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True")
 }

@@ -23,6 +23,8 @@ const PRESENT: &str = "!present";
 const EMPTY: &str = "!empty";
 /// On a field of ours that is null. That is what an apply makes of a map whose last field it removes.
 const NULL: &str = "!null";
+/// On a key of a Secret that somebody has applied as `stringData`. The server changes the value, and not its owner.
+const OVERWRITTEN: &str = "!overwritten";
 /// On an item, before its position among ours.
 const RANK: &str = "!#";
 
@@ -33,6 +35,11 @@ pub fn survey(copy: &Object) -> String {
     copy.metadata.foreign_fields().for_each(|entry| theirs.add(Fields::parse(entry)));
     for (name, value) in copy.body.iter().filter(|(name, _)| *name != "status") {
         mark_field(&mut ours, Some(&theirs), name, value);
+    }
+    if let Some((strings, data)) = theirs.field("stringData").zip(ours.0.get_mut("f:data")) {
+        let ours =
+            data.0.iter_mut().filter(|(edge, _)| edge.starts_with("f:") && strings.0.contains_key(*edge));
+        ours.for_each(|(_, key)| key.mark(OVERWRITTEN));
     }
     serde_json::to_string(&ours).unwrap_or_default()
 }
@@ -120,7 +127,7 @@ impl Check {
     fn value(self, owned: Option<&Fields>, desired: &Value) -> Change {
         let has = |mark| owned.is_some_and(|owned| owned.has(mark));
         let changed = match (desired, owned) {
-            _ if has(FILLED) => true,
+            _ if has(FILLED) || has(OVERWRITTEN) => true,
             (Value::Null, _) => false,
             _ if has(NULL) && self.keeps_empty_lists => true,
             (Value::Array(list), None) if list.is_empty() => self.keeps_empty_lists,

@@ -40,6 +40,7 @@ pub struct Facts {
     pub others: FieldFacts,
     /// It is a Job that deletes itself when it is done.
     pub once: bool,
+    pub takes_volumes: bool,
     pub deleting: bool,
     pub policy: Option<DeletionPolicy>,
     pub older_than_binding: bool,

@@ -92,6 +92,8 @@ struct Subject<'a> {
     awaits_status: bool,
     /// The condition that means ready, in place of the rule for its kind.
     ready_condition: Option<&'a str>,
+    /// Whether `healthChecks` has an entry for it.
+    has_check: bool,
 }
 
 /// The kstatus verdict on a copy, in text that is fit for a status.
@@ -105,6 +107,7 @@ pub fn health_of(kind: &Kind, object: &Object, has_status: bool, checks: &Health
         body: &object.body,
         awaits_status: has_status && may_be_custom(&kind.group) && !builtin::gets_no_status(kind),
         ready_condition: None,
+        has_check: checks.of(kind).is_some(),
     };
     let mut verdict = match checks.of(kind) {
         None => judge(&subject),
@@ -134,12 +137,15 @@ fn judge(subject: &Subject<'_>) -> Health {
 /// Why its status says nothing about its present spec.
 fn unobserved(subject: &Subject<'_>) -> Option<Health> {
     let observed = subject.status("observedGeneration");
-    match (subject.generation, observed.as_i64()) {
+    // Argo Rollouts writes the number as text. Only a check can judge such a kind, which follows no convention.
+    let in_text = || observed.as_str().filter(|_| subject.has_check)?.parse().ok();
+    match (subject.generation, observed.as_i64().or_else(in_text)) {
         _ if subject.deleting => Some(Health::terminating("it is being deleted")),
         (Some(generation), Some(observed)) if generation != observed => Some(not_observed()),
-        (Some(_), None) if !observed.is_null() => {
-            Some(progressing("InvalidStatus", "status.observedGeneration is not an integer"))
-        }
+        (Some(_), None) if !observed.is_null() && !subject.has_check => Some(progressing(
+            "InvalidStatus",
+            "status.observedGeneration is not an integer; give its resource an entry in healthChecks",
+        )),
         _ => None,
     }
 }

@@ -26,23 +26,30 @@ pub enum Manager {
 
 const ALL: usize = Manager::Unknown as usize + 1;
 
-const BY_HAND: &str = "annotate autoscale edit label patch rollout set";
-const DEPLOYERS: &str = "kubectl helm kustomize-controller argocd kapp kpt pulumi Terraform HashiCorp";
-const RESTORES: &str = "before-first-apply velero";
+/// Whole names, since controllers begin alike: `argocd-server` fills in a Secret that its manifest leaves empty.
+const DEPLOYERS: &str =
+    "kubectl kubectl-client-side-apply kubectl-last-applied kubectl-create kubectl-replace
+    kubectl-run kubectl-expose helm helm3 helm4 helm-controller kustomize-controller argocd-controller
+    argocd-application-controller kapp kpt pulumi-kubernetes* pulumi-resource-kubernetes Terraform HashiCorp";
+const RESTORES: &str = "before-first-apply velero velero-server";
 
 impl Manager {
     pub fn of(entry: &ManagedFields, object: &Meta) -> Self {
         let name = entry.manager.as_str();
-        let among = |names: &str, name: &str| names.split_whitespace().any(|start| name.starts_with(start));
+        // Helm goes by the name of its executable.
+        let program = name.trim_end_matches(".exe");
+        let is =
+            |known: &str| known.strip_suffix('*').map_or(program == known, |start| name.starts_with(start));
+        let among = |names: &str| names.split_whitespace().any(is);
         let reports = |other: &ManagedFields| other.manager == name && other.has_status();
         match name {
             FIELD_MANAGER if entry.operation == "Apply" && entry.subresource.is_empty() => Self::Us,
             FIELD_MANAGER => Self::OurPatch,
             _ if entry.subresource == "status" => Self::Operator,
             _ if !entry.subresource.is_empty() => Self::Unknown,
-            _ if name.strip_prefix("kubectl-").is_some_and(|verb| among(BY_HAND, verb)) => Self::Person,
-            _ if among(DEPLOYERS, name) => Self::Deployer,
-            _ if among(RESTORES, name) => Self::Restore,
+            _ if among(DEPLOYERS) => Self::Deployer,
+            _ if among(RESTORES) => Self::Restore,
+            _ if is("kubectl-*") => Self::Person,
             _ if object.managed_fields.iter().any(reports) => Self::Operator,
             _ => Self::Unknown,
         }

@@ -204,6 +204,9 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
         }
         _ => {}
     }
+    if let Some(refusal) = refusal.as_mut().filter(|it| it.reason == Reason::Rejected) {
+        refusal.of_repair = applied && !current;
+    }
     if current
         && refusal.is_none()
         && !facts.deleting
@@ -269,6 +272,9 @@ fn replace(situation: &Situation<'_>, wanted: &Wanted, facts: &Facts) -> Result<
         return Err("because its source has not changed: somebody has changed the copy".into());
     }
     let mut case = case(situation, facts, Cause::Replaced);
+    if facts.takes_volumes {
+        case.holds = Holds::Data;
+    }
     // A `Delete` that we applied, and that the source has dropped, goes with the very update that is refused.
     if facts.policy == Some(DeletionPolicy::Delete) && facts.fields.contains(DELETION_POLICY) {
         case.annotations = [situation.desired.annotation, None];

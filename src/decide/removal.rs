@@ -116,7 +116,8 @@ pub fn decide(case: &Case<'_>, evidence: Option<&Evidence>) -> Removal {
         Some(Evidence::Relabelled | Evidence::Irreplaceable) => case.release(),
         Some(Evidence::Unexplained) => case.stray(),
         Some(Evidence::WantedByAnother) if matches!(case.cause, Cause::Pruned | Cause::Unbound) => {
-            case.release()
+            // It is no leftover, however long the other Binding takes.
+            Removal::Release { orphaned: true }
         }
         Some(Evidence::WantedByAnother | Evidence::Clear) => kept.unwrap_or_else(|| {
             Removal::Delete(Deletion { uid: case.uid.into(), resource_version: case.resource_version.into() })

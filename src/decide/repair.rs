@@ -26,11 +26,12 @@ impl Repair {
 
     /// What to report if it has to be made again and again.
     pub fn contested(&self) -> Problem {
+        let contested = |why: String| Problem { of_repair: true, ..problem!(Contested, "{why}") };
         let (who, path) = (self.manager.as_deref().unwrap_or("something"), &self.path);
         if path.is_empty() {
-            return problem!(Contested, "something keeps deleting its copy; stop that, or remove the source");
+            return contested("something keeps deleting its copy; stop that, or remove the source".into());
         }
-        problem!(Contested, "{who} keeps changing {path} back; stop that, or list the path in ignoreFields")
+        contested(format!("{who} keeps changing {path} back; stop that, or list the path in ignoreFields"))
     }
 }
 

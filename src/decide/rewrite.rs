@@ -55,6 +55,12 @@ impl Rewrite {
             live["metadata"]["managedFields"].as_array().into_iter().flatten().zip(&meta.managed_fields);
         let stays = |(_, entry): &(_, &ManagedFields)| !adopting || !Manager::of(entry, meta).deploys();
         let mut entries: Vec<_> = stored.filter(stays).map(|(stored, _)| stored.clone()).collect();
+        // Such a record looks like drift for as long as it stays, and the next edit would not change it.
+        let strings =
+            entries.iter_mut().filter_map(|it| it.pointer_mut("/fieldsV1/f:stringData")?.as_object_mut());
+        for keys in strings.filter(|_| kind.is("", "Secret")) {
+            keys.retain(|edge, _| desired["data"][edge.trim_start_matches("f:")].is_null());
+        }
         if entries.is_empty() {
             // Without any entry the server stops tracking fields, and the next apply gives them all to a stand-in.
             entries.push(json!({

@@ -250,9 +250,9 @@ impl Step<'_> {
         (progress.reason, progress.message) = (why.reason.to_string(), why.message.clone());
     }
 
-    /// Enters a phase, with an Event unless it is in that phase already.
+    /// Enters a phase, with an Event unless it is in that phase for that reason already.
     fn announce(&mut self, phase: Phase, why: Problem) {
-        let is_news = self.progress.phase != phase;
+        let is_news = self.progress.phase != phase || self.progress.reason != why.reason.to_string();
         self.enter(phase, &why);
         self.events.extend(is_news.then_some(why));
     }

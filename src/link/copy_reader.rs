@@ -10,7 +10,10 @@ use parking_lot::Mutex;
 
 use super::{config::Config, provider::ProviderState, synced_type::SyncedType};
 use crate::{
-    decide::{End, Facts, FieldFacts, Health, Key, Ownership, StatusDigest, drift, health_of, runs_once},
+    decide::{
+        End, Facts, FieldFacts, Health, Key, Ownership, StatusDigest, drift, health_of, runs_once,
+        takes_volumes,
+    },
     object::{Meta, Object, Place, tidy},
 };
 
@@ -87,6 +90,7 @@ impl CopyReader {
             fields: intern(&drift::survey(copy)),
             others: FieldFacts::of(&synced.kind, copy),
             once: runs_once(&synced.kind, &copy.body),
+            takes_volumes: takes_volumes(&copy.body),
             deleting: meta.deleting(),
             policy: meta.deletion_policy(),
             status: synced.status.map(|place| StatusDigest::of(copy, place)).unwrap_or_default(),

@@ -136,7 +136,7 @@ fn fault(entry: &Entry) -> Option<(Problem, Option<Box<str>>)> {
     let digest = || Some(entry.copy.as_ref().map(|copy| copy.digest.clone()).unwrap_or_default());
     match &entry.verdict {
         Verdict::Synced(health) => Some((health.problem()?, digest())),
-        Verdict::Trouble(problem) if problem.reason == Reason::Contested => Some((problem.clone(), digest())),
+        Verdict::Trouble(problem) if problem.of_repair => Some((problem.clone(), digest())),
         Verdict::Trouble(problem) => Some((problem.clone(), None)),
         Verdict::Unjudged => Some((problem!(Progressing, "it is about to be synced"), None)),
         _ => None,

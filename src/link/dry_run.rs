@@ -15,7 +15,7 @@ use crate::{
         removal::Cause,
         view::{self, Addition},
     },
-    object::{Body, Kind, Meta, Object, Place, may_be_custom},
+    object::{Body, Crd, Kind, Meta, Object, Place},
 };
 
 /// A write that a sweep would make.
@@ -76,7 +76,10 @@ impl DryRun {
             Some(403) => {
                 write.kind.name != "Pod" || !is_planned(&["ServiceAccount", "PriorityClass", "RuntimeClass"])
             }
-            _ => !may_be_custom(&write.kind.group) || !is_planned(&["CustomResourceDefinition"]),
+            _ => {
+                let (crds, own) = (Kind::of::<Crd>().resource(), Place::global(write.kind.resource()));
+                !notes.planned.contains_key(&(write.provider.to_owned(), crds, own))
+            }
         }
     }
 

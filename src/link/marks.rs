@@ -56,7 +56,7 @@ pub async fn let_go(config: &Config, consumer: &Session, kind: &Kind, object: &M
 }
 
 /// An empty status is left if the schema allows one. It shows that the object may have a copy somewhere.
-async fn clear_status(session: &Session, kind: &Kind, object: &Meta) -> Reply<Object> {
+pub async fn clear_status(session: &Session, kind: &Kind, object: &Meta) -> Reply<Object> {
     let clear = async |part: &str, step: Value| {
         let condition =
             json!({ "op": "replace", "path": "/metadata/resourceVersion", "value": object.resource_version });

@@ -22,6 +22,7 @@ use super::{
     handle::Link,
     identity,
     ledger::{Entry, Outcome, Work},
+    provider::ProviderEvent,
     source::Spec,
     state::{Event, PARALLEL_KEYS, Poll, Watched},
     synced_type::SyncedType,
@@ -29,7 +30,7 @@ use super::{
 };
 use crate::{
     cluster::{Change, Reply, Session, Watch},
-    decide::{End, Key, SourceStatus, Verdict},
+    decide::{End, Key, SourceStatus, Verdict, has_ended, runs_once},
     object::{Object, Place, Problem, Result},
     telemetry,
 };
@@ -246,9 +247,25 @@ impl Poller {
         }
         let Some(key) = self.reader.key_of_copy(&synced, &object.metadata) else { return };
         if !present {
+            if runs_once(&synced.kind, &object.body) {
+                Box::pin(self.job_left(&synced, &key, &object)).await;
+            }
             link.send(Event::CopyLeft(key));
         } else if link.entry(&key, |entry| entry.knows_copy(&object.metadata.version())) != Some(true) {
             self.copy_observed(synced, key, object).await;
+        }
+    }
+
+    /// A TTL removes only a Job that has ended. The watch also loses sight of one that is released.
+    async fn job_left(&self, synced: &SyncedType, key: &Key, last: &Object) {
+        let facts = self.reader.facts(synced, last, &self.reader.marker(synced, &key.place));
+        let is_gone = async {
+            let live = self.client().await.ok()?.get_meta(&synced.kind, &last.metadata.place()).await.ok()?;
+            Some(live.is_none_or(|live| live.deleting()))
+        };
+        if facts.is_ours() && !has_ended(last) && is_gone.await == Some(true) {
+            let (place, digest) = (key.place.to_string(), facts.digest.into());
+            self.link.send(Event::Provider(ProviderEvent::JobAborted { place, digest }));
         }
     }
 

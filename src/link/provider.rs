@@ -99,6 +99,11 @@ pub enum ProviderEvent {
         digest: String,
         failed: bool,
     },
+    /// It was deleted before its end, and so has not run.
+    JobAborted {
+        place: String,
+        digest: String,
+    },
     Given(Option<String>),
     Swept {
         revision: Option<String>,
@@ -158,6 +163,9 @@ impl ProviderState {
             ProviderEvent::Unreached => self.unreached_orphans = true,
             ProviderEvent::JobRan { place, digest, failed } => {
                 self.jobs.insert(place, digest + if failed { FAILED } else { "" });
+            }
+            ProviderEvent::JobAborted { place, digest } => {
+                self.jobs.retain(|at, ran| (at, &*ran) != (&place, &digest));
             }
             ProviderEvent::Given(revision) => self.given = revision,
             ProviderEvent::Swept { revision, obstacle } => (self.swept, self.obstacle) = (revision, obstacle),

@@ -138,7 +138,7 @@ impl Reconcile<'_> {
             self.note_references(&next).await;
             match next {
                 Plan::Done(verdict) => {
-                    self.note_run(&verdict).await;
+                    self.note_run().await;
                     return Ok(verdict);
                 }
                 Plan::Do(action) => self.execute(&action).await?,
@@ -199,11 +199,11 @@ impl Reconcile<'_> {
     }
 
     /// Records an object that is created only once, before anyone can notice that its copy has gone.
-    async fn note_run(&self, verdict: &Verdict) {
+    async fn note_run(&self) {
         let (link, config) = (&self.pass.link, &self.pass.config);
-        let (Verdict::Synced(health), Some(wanted)) = (verdict, self.wanted().filter(|it| it.once)) else {
-            return;
-        };
+        let Some(wanted) = self.wanted().filter(|it| it.once) else { return };
+        let applied = self.facts().filter(|facts| facts.is_ours() && *facts.digest == wanted.digest);
+        let Some(Facts { health, .. }) = applied else { return };
         let failed = matches!(health, Health::Failed(_));
         let is_news = match link.provider().earlier_run(&self.key.place, wanted) {
             // A poll may have seen it fail after this pass has read it.

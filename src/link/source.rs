@@ -59,6 +59,9 @@ pub trait Source: Send + Sync {
     /// What to report if the copy's place is taken by an object that is not ours. `None` to take it over.
     fn conflict(&self, config: &Config, ownership: &Ownership) -> Option<Verdict>;
 
+    /// An object of any source's type has become a copy of ours, and was there before.
+    fn taken_over(&self, _: &Link, _: &SyncedType) {}
+
     /// Why nothing wants this copy of ours. `None` if something does after all.
     async fn cause(&self, _subject: Subject<'_>, _copy: &Meta) -> Result<Option<Cause>> {
         Ok(None)

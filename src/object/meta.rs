@@ -135,6 +135,15 @@ impl Version {
     }
 }
 
+/// What a value of `bindery.dev/deletion-policy` means. Whoever writes `orphan`, `Retain` or `Protect` wants the copy kept.
+pub fn annotated_policy(value: &str) -> Option<DeletionPolicy> {
+    match value {
+        "" => None,
+        "Delete" => Some(DeletionPolicy::Delete),
+        _ => Some(DeletionPolicy::Orphan),
+    }
+}
+
 impl Meta {
     pub fn place(&self) -> Place {
         Place::new(&self.namespace, &self.name)
@@ -161,7 +170,7 @@ impl Meta {
     }
 
     pub fn deletion_policy(&self) -> Option<DeletionPolicy> {
-        self.annotation(markers::DELETION_POLICY)?.parse().ok()
+        annotated_policy(self.annotation(markers::DELETION_POLICY)?)
     }
 
     pub fn age(&self) -> Duration {

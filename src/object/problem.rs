@@ -2,6 +2,9 @@ use bindery_api::Reason;
 
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
+/// An Event's note holds 1 kB.
+const LONGEST: usize = 900;
+
 /// What is wrong, in words that are fit for a status, an Event or a log.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}: {message}")]
@@ -13,12 +16,13 @@ pub struct Problem {
     pub message: String,
     /// A server's validation or admission has judged the object itself, and would again.
     pub(crate) invalid: bool,
+    /// The object was applied as it is written. What has failed is only the undoing of somebody's change to it.
+    pub(crate) of_repair: bool,
 }
 
 impl Problem {
     pub(crate) fn new(reason: Reason, message: impl Into<String>) -> Self {
-        // An Event's note holds 1 kB.
-        Self { reason, message: tidy(&message.into(), 900), invalid: false }
+        Self { reason, message: tidy(&message.into(), LONGEST), invalid: false, of_repair: false }
     }
 
     /// Whether the cluster could not be asked at all, which says nothing about any object.
@@ -33,12 +37,12 @@ impl Problem {
 
     /// The same problem, with what it is about in front.
     pub(crate) fn about(self, subject: impl std::fmt::Display) -> Self {
-        Self { invalid: self.invalid, ..Self::new(self.reason, format!("{subject}: {}", self.message)) }
+        Self { message: tidy(&format!("{subject}: {}", self.message), LONGEST), ..self }
     }
 
     /// The same problem, with advice behind.
     pub(crate) fn advising(self, advice: &str) -> Self {
-        Self { invalid: self.invalid, ..Self::new(self.reason, format!("{}; {advice}", self.message)) }
+        Self { message: tidy(&format!("{}; {advice}", self.message), LONGEST), ..self }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Manifests: objects of any kind, applied to every provider.
 
 mod artifact;
-mod depends;
+pub mod depends;
 mod download;
 mod files;
 #[cfg(test)]

@@ -186,3 +186,21 @@ fn an_immutable_field_that_the_source_lacks_is_reported_unless_a_restore_has_bro
     publish(&w, &[claim, headless, secret(json!({"a": "1", "old": "1"}))]);
     binding.wait_synced(3);
 }
+
+#[test]
+fn a_controller_whose_name_begins_like_a_deployers_keeps_its_fields() {
+    let w = World::new();
+    let secret = w.secret(&w.east, "argocd-secret");
+    secret.deploy_as("kubectl", json!({"data": {"left": "b3Zlcg=="}}));
+    w.east.insist(
+        Verb::Patch,
+        &format!("{}?fieldManager=helm.exe", secret.path()),
+        &json!({"data": {"more": "b3Zlcg=="}}),
+    );
+    for manager in ["argocd-server", "helm-operator"] {
+        let path = format!("{}?fieldManager={manager}", secret.path());
+        w.east.insist(Verb::Patch, &path, &json!({"data": {manager: "a2VwdA=="}}));
+    }
+    Delivery::start(&w, &[manifest("v1/Secret", "argocd-secret", json!({}))]).assert_converged();
+    assert_eq!(secret.data(), json!({"argocd-server": "kept", "helm-operator": "kept"}));
+}

@@ -125,3 +125,29 @@ fn a_field_that_admission_strips_starts_no_write_loop() {
     assert_eq!(copy_of(&w, &w.east, &stripped).field(POD)["hostnameOverride"], Value::Null);
     delivery.assert_converged();
 }
+
+#[test]
+fn a_secret_that_somebody_applies_as_string_data_is_repaired_each_time() {
+    let w = World::new();
+    let edition = |value| manifest("v1/Secret", "login", json!({"stringData": {"password": value}}));
+    let delivery = Delivery::start(&w, &[edition("ours")]);
+    for value in ["first", "second"] {
+        let text = edition(value).to_string();
+        w.east
+            .kubectl_with_input(&["apply", "--server-side", "--force-conflicts", "-n", &w.ns, "-f-"], &text)
+            .ok();
+        w.secret(&w.east, "login").wait_data(json!({"password": "ours"}));
+        delivery.assert_converged();
+    }
+}
+
+#[test]
+fn an_item_that_somebody_adds_to_a_keyed_list_stays_although_that_was_applied_empty() {
+    let w = World::new();
+    let web = with(deployment("web", 1), super::ENV, json!([]));
+    let (delivery, copy) = (Delivery::start(&w, std::slice::from_ref(&web)), copy_of(&w, &w.east, &web));
+    w.east.kubectl(&["set", "env", "deployment/web", "-n", &w.ns, "DEBUG=1"]).ok();
+    delivery.assert_converged();
+    assert_eq!(copy.field(super::ENV), json!([{"name": "DEBUG", "value": "1"}]));
+    assert_mentions(&w.cli(&w.consumer, &["diff", "main"]).stdout, &["env"]);
+}

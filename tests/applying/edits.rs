@@ -184,3 +184,29 @@ fn a_plain_edit_of_an_adopted_copy_is_one_write_and_no_dry_run() {
     about_it.retain(|request| request.path == copy.path());
     assert!(matches!(&about_it[..], [only] if only.is_write()), "{about_it:#?}");
 }
+
+#[test]
+fn a_policy_that_keeps_a_dropped_account_in_place_is_reported() {
+    let w = World::new();
+    let admission = |kind| w.east.object(&format!("admissionregistration.k8s.io/v1/{kind}"), "", &w.id);
+    admission("ValidatingAdmissionPolicy").apply(json!({"spec": {
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": w.ns}},
+            "resourceRules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["*"]}],
+        },
+        "validations": [{"expression": "has(object.spec.template.spec.serviceAccountName)", "message": "name an account"}],
+    }}));
+    let policy = admission("ValidatingAdmissionPolicyBinding");
+    policy.apply(json!({"spec": {"policyName": w.id, "validationActions": ["Deny"]}}));
+    let (web, account) = (deployment("web", 1), format!("{POD}/serviceAccountName"));
+    let copy = copy_of(&w, &w.east, &web);
+    let dry_run = || w.east.request(Verb::Apply, &format!("{}?dryRun=All", copy.path()), &web);
+    eventually("the policy to be in force", dry_run, |reply| reply.code == 422);
+    let delivery = Delivery::start(&w, &[with(web.clone(), &account, json!("admin"))]);
+
+    publish(&w, &[web]);
+    delivery.binding.wait_message("Ready", "Rejected", &["name an account", "keeps a value"]);
+    policy.delete();
+    copy.wait_field(&account, Value::Null);
+    delivery.assert_converged();
+}

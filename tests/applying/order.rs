@@ -111,14 +111,57 @@ fn a_job_that_has_run_does_not_run_again_when_its_provider_leaves_and_returns() 
         w.bind("main", with(spec(json!({"kubeconfigSecretRef": null})), "/providerSelector", selector));
     binding.wait_synced(2);
     let copy = w.east.object(JOB, &w.ns, "migrate");
+    secret.label("fleet", Value::Null);
+    binding.wait("no provider", |seen| seen["status"]["providers"][0].is_null());
     copy.patch_status(completed());
     w.east.insist(Verb::Delete, &format!("{}?propagationPolicy=Background", copy.path()), &Value::Null);
 
-    secret.label("fleet", Value::Null);
-    binding.wait("no provider", |seen| seen["status"]["providers"][0].is_null());
     w.controller().restart();
     secret.label("fleet", "yes");
     binding.wait_synced(2);
     binding.sweep();
     assert!(!copy.exists());
+}
+
+#[test]
+fn a_job_that_is_deleted_before_its_end_runs_again_until_it_has_ended() {
+    let w = World::new();
+    let binding = deliver(&w, &[short_lived("app:1")]);
+    let copy = w.east.object(JOB, &w.ns, "migrate");
+    let delete = || {
+        w.east.insist(Verb::Delete, &format!("{}?propagationPolicy=Background", copy.path()), &Value::Null)
+    };
+    for _ in 0..3 {
+        let earlier = copy.uid();
+        delete();
+        copy.wait("another run", |seen| seen["metadata"]["uid"] != earlier);
+    }
+    binding.wait_reason("Ready", "Contested");
+    copy.patch_status(completed());
+    delete();
+    binding.sweep();
+    assert!(!copy.exists());
+}
+
+#[test]
+fn a_webhook_waits_for_its_own_server_to_be_created() {
+    let w = World::new();
+    let hook = json!({
+        "name": "closed.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": w.ns, "name": "hook"}},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": w.ns}},
+        "rules": [{"apiGroups": ["apps"], "apiVersions": ["*"], "resources": ["deployments"], "operations": ["CREATE"]}],
+    });
+    let kind = "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration";
+    let edition =
+        |replicas| [manifest(kind, &w.id, json!({"webhooks": [hook]})), deployment("hook", replicas)];
+    let binding = deliver(&w, &[config_map("settings", "")]);
+    publish(&w, &edition(-1));
+    binding.wait_problem("hook", "Rejected");
+    binding.sweep();
+    assert!(!w.east.object(kind, "", &w.id).exists());
+    publish(&w, &edition(1));
+    binding.wait_synced(2);
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
-    host::{Answer, Host, artifact, install_flux},
+    host::{Answer, Host, artifact, install_flux, install_source},
     publish_packed, tool,
 };
 use crate::{
@@ -248,4 +248,35 @@ fn the_sample_is_delivered_packed_to_staging_and_from_git_to_production() {
     assert_mentions(&staging.field("/spec/template").to_string(), &[":1.29"]);
     let settings = &w.east.list("v1/ConfigMap", "storefront")[0]["data"];
     assert_eq!(*settings, json!({"LOG_LEVEL": "warn", "CLUSTER": "east", "DOMAIN": "shop.example.eu"}));
+}
+
+#[test]
+fn images_and_buckets_are_sources_too_and_a_large_revision_is_stored_in_chunks() {
+    let w = World::idle();
+    let host = start(&w);
+    // Digests hardly compress.
+    let noise =
+        |seed: &str| (0..12_000).map(|index| short_hash(format!("{seed} {index}"), 64)).collect::<String>();
+    for source in [
+        json!({"kind": "OCIRepository", "spec": {"url": "oci://registry.example.com/platform"}}),
+        json!({"kind": "Bucket", "spec": {"bucketName": "platform", "endpoint": "s3.example.com"}}),
+    ] {
+        let kind = source["kind"].as_str().unwrap();
+        install_source(&w.consumer, kind);
+        let large = ["a", "b", "c"].map(|name| config_map(name, &noise(name)));
+        let archive =
+            artifact(&[("all.yaml", &file(&[&large[..], &[config_map("settings", kind)]].concat()))]);
+        host.publish_from(&w, &source, &archive, Answer::Whole(archive.clone()), json!({}));
+        w.bind("main", spec(json!({"manifests": [{"sourceRef": {"kind": kind, "name": "platform"}}]})));
+        w.config_map(&w.east, "settings").wait_data(json!({"key": kind}));
+    }
+    w.consumer.object(BINDING, &w.ns, "main").wait_synced(4);
+    assert!(stored(&w).iter().any(|secret| secret.name.ends_with("-1")), "no second chunk");
+
+    let downloads = host.requests().len();
+    w.controller().kill();
+    w.config_map(&w.east, "c").delete();
+    w.controller().restart();
+    w.config_map(&w.east, "c").wait_data(json!({"key": noise("c")}));
+    assert_eq!(host.requests().len(), downloads);
 }

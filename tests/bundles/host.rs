@@ -85,11 +85,26 @@ impl Host {
 
     /// The same, with another answer and a merge patch to `status.artifact`.
     pub fn publish_as(&self, w: &World, archive: &[u8], answer: Answer, changes: Value) -> Object {
+        let source = json!({"kind": "GitRepository", "spec": {"url": "https://git.example.com/platform"}});
+        self.publish_from(w, &source, archive, answer, changes)
+    }
+
+    /// The same, for a source with this `kind` and `spec`.
+    pub fn publish_from(
+        &self,
+        w: &World,
+        source: &Value,
+        archive: &[u8],
+        answer: Answer,
+        changes: Value,
+    ) -> Object {
+        let (kind, spec) =
+            (source["kind"].as_str().unwrap(), merged(source["spec"].clone(), json!({"interval": "1m"})));
         let (digest, commit) = (short_hash(archive, 64), short_hash(archive, 40));
-        let path = format!("/gitrepository/{}/platform/{commit}.tar.gz", w.ns);
+        let path = format!("/{}/{}/platform/{commit}.tar.gz", kind.to_lowercase(), w.ns);
         *self.answers.lock() = [(path.clone(), answer)].into();
-        let source = w.consumer.object("source.toolkit.fluxcd.io/v1/GitRepository", &w.ns, "platform");
-        source.apply(json!({"spec": {"url": "https://git.example.com/platform", "interval": "1m"}}));
+        let source = w.consumer.object(&format!("source.toolkit.fluxcd.io/v1/{kind}"), &w.ns, "platform");
+        source.apply(json!({"spec": spec}));
         let artifact = json!({
             "url": format!("http://{}{path}", self.address),
             "path": path[1..],
@@ -104,11 +119,14 @@ impl Host {
 
 /// Installs Flux's own CRD of GitRepository.
 pub fn install_flux(cluster: &Cluster) {
-    static CRD: LazyLock<Value> = LazyLock::new(|| {
-        let all = documents(&tool("flux", &["install", "--export", "--components=source-controller"]));
-        all.into_iter().find(|it| it["spec"]["names"]["kind"] == "GitRepository").unwrap()
+    install_source(cluster, "GitRepository");
+}
+
+pub fn install_source(cluster: &Cluster, kind: &str) {
+    static ALL: LazyLock<Vec<Value>> = LazyLock::new(|| {
+        documents(&tool("flux", &["install", "--export", "--components=source-controller"]))
     });
-    cluster.install(CRD.clone());
+    cluster.install(ALL.iter().find(|it| it["spec"]["names"]["kind"] == kind).unwrap().clone());
 }
 
 /// An artifact with these files, as Flux builds it.

@@ -147,3 +147,14 @@ fn diff_compares_local_files_and_shows_what_the_server_would_refuse() {
     binding.sweep();
     assert_eq!(w.east.names("v1/ConfigMap", &w.ns), ["old"]);
 }
+
+#[test]
+fn an_expression_may_give_all_the_labels_of_a_packed_object() {
+    let w = World::new();
+    let labelled = with(config_map("settings", ""), "/metadata/labels", json!("${{ values.labels }}"));
+    publish_packed(&w, "manifests", &file(&[labelled]));
+    w.connect("east", &w.east.kubeconfig());
+    let source = json!({"configMapRef": {"name": "manifests"}, "substitute": true});
+    w.bind("main", spec(json!({"manifests": [source], "values": [{"set": {"labels": {"team": "a"}}}]})));
+    w.config_map(&w.east, "settings").wait_field("/metadata/labels/team", "a");
+}

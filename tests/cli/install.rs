@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{
     CRD, DEPLOYMENT, NAMESPACE, World, assert_mentions, bindery, command, documents, eventually, repository,
-    run,
+    rule, run,
 };
 
 fn sorted(text: &str) -> Vec<Value> {
@@ -99,11 +99,14 @@ fn uninstall_undoes_install_but_only_after_the_controller_has_stopped() {
         &["bindery.dev/sync"],
     );
 
+    w.widget(&w.east, "a").report_ready(true);
+    w.widget(&w.consumer, "a").wait_ready();
     controller.terminate();
     w.fleet_sync("fleet", json!({"clusterAPI": {}}))
         .patch(json!({"metadata": {"finalizers": ["bindery.dev/members"]}}));
     in_ops(&["uninstall", "--yes"]).ok();
     assert_uninstalled_with_every_copy_kept(&w);
+    assert_eq!(w.widget(&w.consumer, "a").field("/status"), json!({}));
     assert_eq!(w.consumer.object(NAMESPACE, "", "ops").field("/status/phase"), "Active");
     in_ops(&["uninstall", "--yes"]).ok();
 }
@@ -122,6 +125,23 @@ fn a_controller_that_uninstall_cannot_find_deletes_no_copy_either() {
     w.cli(&w.consumer, &["uninstall", "--yes"]).ok();
     controller.terminate();
     assert_uninstalled_with_every_copy_kept(&w);
+}
+
+#[test]
+fn helms_hook_goes_on_past_a_bound_group_that_it_may_not_read() {
+    let w = World::with_private_consumer();
+    w.consumer.install_bindery_crds();
+    let controller = w.start(&[]);
+    bind_everything(&w);
+    controller.terminate();
+    let hook = w.consumer.account(&w.ns, "hook");
+    let groups = ["", "bindery.dev", "coordination.k8s.io", "apiextensions.k8s.io"];
+    hook.grant("", &groups.map(|group| rule(group, &["*"], &["get", "list", "patch"])));
+    let path = w.file("hook.yaml", w.consumer.kubeconfig().with_token(&hook.token().value));
+    let output = run(bindery().args(["after-helm-uninstall", "--kubeconfig", &path, "-n", &w.ns]), "");
+    assert_mentions(&output.stderr, &["widgets"]);
+    output.ok();
+    assert_eq!(w.secret(&w.consumer, "east").field("/metadata/finalizers"), Value::Null);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::{
     JOB, annotated, completed, config_map, copy_of, deliver, file, job, manifest, providers, publish, spec,
     workload,
 };
-use crate::harness::{CRD, DEPLOYMENT, Object, Verb, World, merged};
+use crate::harness::{CRD, DEPLOYMENT, Object, Verb, World, merged, wipe};
 
 fn forced(manifest: Value) -> Value {
     annotated(manifest, "bindery.dev/force", "true")
@@ -119,8 +119,7 @@ fn a_binding_that_is_restored_without_status_runs_no_job_again() {
         binding.wait("the note", |seen| seen["metadata"]["annotations"]["bindery.dev/jobs"].is_string());
     finish_and_remove(&w, &copy);
     w.controller().kill();
-    binding.patch(json!({"metadata": {"finalizers": null}}));
-    binding.delete();
+    wipe(&binding);
 
     // Its first status is stored before the provider has answered.
     w.connect("east", &w.east.kubeconfig().with_token("not-a-valid-token"));

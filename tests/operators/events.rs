@@ -1,6 +1,6 @@
 //! A provider's Events come down.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{child_of, gadget, gadget_crd, mirroring, record};
 use crate::harness::{Action, Site, World, assert_mentions, create, eventually};
@@ -103,4 +103,25 @@ fn without_the_right_all_else_works_and_events_false_asks_for_none() {
     binding.sweep();
     w.controller().wait_passes("poll", 2);
     assert!(proxy.matching(for_events).is_empty());
+}
+
+#[test]
+fn events_about_cluster_scoped_objects_come_from_the_namespace_default() {
+    let w = World::privileged();
+    let proxy = w.proxy(&w.east);
+    w.east.install(super::gadget_crd(&w).cluster_scoped());
+    w.bind_widgets_via(
+        &proxy.kubeconfig(),
+        json!({"resources": [{"name": w.widgets}, {"name": super::gadgets(&w)}]}),
+    );
+    w.consumer.wait_served(&super::gadgets(&w));
+    let [object, copy] = [&w.consumer, &w.east].map(|cluster| super::gadget(&w, cluster, "", &w.id));
+    object.apply(json!({"spec": {"size": 1}}));
+    record(&w.east, &copy, "Issued", "by the provider");
+    let is_ours = |event: &Value| event["involvedObject"]["name"] == w.id && event["reason"] == "Issued";
+    eventually("the Event", || w.consumer.list("v1/Event", "default").iter().any(is_ours), |seen| *seen);
+
+    proxy.set_rule(|request| Action::status(403).when(request.path.ends_with("/default/events")));
+    let checked = w.cli(&w.consumer, &["check", "main", "--controller-namespace", &w.ns]);
+    assert_mentions(&checked.stdout, &["no Events come down", "default"]);
 }

@@ -143,3 +143,48 @@ fn an_export_by_reference_from_a_mirror_is_refused() {
     let binding = w.bind("main", w.widget_spec(merged(mirroring(&w, &json!({"children": true})), claims)));
     binding.wait_message("Ready", "InvalidClaim", &["could choose what it is sent"]);
 }
+
+#[test]
+fn an_edit_of_the_spec_releases_children_and_what_they_import() {
+    let w = World::new();
+    w.east.install(gadget_crd(&w));
+    let claims = json!({"permissionClaims": [{"resource": "secrets", "direction": "FromProvider", "references": [{"resource": gadgets(&w), "jsonPath": ".spec.secretName"}]}]});
+    let both = mirroring(&w, &json!({"children": true}));
+    let binding = w.bind_widgets(merged(both.clone(), claims));
+    create(&w, "a");
+    gadget(&w, &w.east, &w.ns, "child")
+        .apply(merged(child_of(&w.widget(&w.east, "a")), json!({"spec": {"secretName": "result"}})));
+    w.secret(&w.east, "result").apply_data(json!({"key": "down"}));
+    let (mirror, import) = (gadget(&w, &w.consumer, &w.ns, "child"), w.secret(&w.consumer, "result"));
+    let uids = [&mirror, &import].map(|it| it.wait_exists()["metadata"]["uid"].clone());
+
+    binding.patch(json!({"spec": {"resources": [both["resources"][1]]}}));
+    wait_fate(&mirror, Fate::Released);
+    binding.sweep();
+    binding.patch(json!({"spec": both}));
+    wait_fate(&mirror, Fate::Owned);
+    binding.wait_synced(3);
+    binding.delete();
+    binding.wait_gone();
+    assert_eq!([&mirror, &import].map(fate), [Fate::Released; 2]);
+    assert_eq!([&mirror, &import].map(|it| it.field("/metadata/uid")), uids);
+}
+
+#[test]
+fn children_go_with_an_orphaned_owner_whose_annotation_they_have_and_return_with_it() {
+    let w = World::new();
+    w.east.install(gadget_crd(&w));
+    let binding = w.bind_widgets(mirroring(&w, &json!({"children": true})));
+    let orphan = || json!({"metadata": {"annotations": {"bindery.dev/deletion-policy": "Orphan"}}});
+    create(&w, "a");
+    let (owner, mirror) = (w.widget(&w.consumer, "a"), gadget(&w, &w.consumer, &w.ns, "child"));
+    owner.patch(orphan());
+    gadget(&w, &w.east, &w.ns, "child").apply(merged(child_of(&w.widget(&w.east, "a")), orphan()));
+    mirror.wait_exists();
+    owner.delete();
+    owner.wait_gone();
+    mirror.wait_gone();
+    binding.sweep();
+    create(&w, "a");
+    mirror.wait_exists();
+}

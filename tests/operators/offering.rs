@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{child_of, gadget, gadget_crd, gadgets, record};
 use crate::harness::{
-    BINDING, Object, Verb, World, assert_mentions, bindery, create, documents, eventually, run,
+    Action, BINDING, Object, PROBLEM, Verb, World, assert_mentions, bindery, create, documents, eventually,
+    rule, run,
 };
 
 fn apply_export(w: &World, flags: &[&str]) -> Object {
@@ -168,4 +169,58 @@ fn one_refused_object_holds_up_neither_bind_nor_the_alert_and_an_unbind_clears_s
     binding.delete();
     binding.wait_gone();
     assert_eq!((good.field("/status"), good.field("/metadata/finalizers")), (json!({}), Value::Null));
+}
+
+#[test]
+fn the_bundles_of_two_exports_share_no_object() {
+    let w = World::idle();
+    w.offer(&w.east);
+    let roles = |namespace: &str| -> Vec<Value> {
+        w.east.namespace(namespace);
+        let bundle = documents(&w.cli(&w.east, &["export", "db", "-n", namespace, "-r", &w.widgets]).ok());
+        bundle
+            .iter()
+            .filter(|it| it["kind"] == "ClusterRole")
+            .map(|it| it["metadata"]["name"].clone())
+            .collect()
+    };
+    let [first, again, other] = [&w.ns, &w.ns, &format!("{}-b", w.id)].map(|it| roles(it));
+    assert_eq!((first.len(), &first), (3, &again));
+    assert!(other.iter().all(|name| !first.contains(name)), "{other:?}");
+}
+
+#[test]
+fn trace_tells_an_object_that_no_binding_covers_from_one_whose_binding_the_user_cannot_see() {
+    let w = World::privileged();
+    let (proxy, team) = (w.proxy(&w.east), format!("{}-team", w.id));
+    let binding = w.bind_widgets_via(
+        &proxy.kubeconfig(),
+        json!({"namespaceSelector": {"matchLabels": {"tenant": w.id}}}),
+    );
+    let namespace = w.consumer.namespace(&team);
+    let user = w.consumer.account(&team, "user");
+    user.grant(
+        &team,
+        &[
+            rule(&w.group, &["widgets"], &["get", "list"]),
+            rule("bindery.dev", &["bindings"], &["get", "list"]),
+        ],
+    );
+    let path = w.file("user.yaml", w.consumer.kubeconfig().with_token(&user.token().value));
+    let trace = || {
+        run(bindery().args(["--kubeconfig", &path, "-n", &team, "trace", &format!("{}/a", w.widgets)]), "")
+    };
+    let object = w.consumer.object(&w.widget_kind, &team, "a");
+    object.apply(json!({"spec": {"size": 1}}));
+    assert_mentions(&trace().failed(), &["no Binding covers", "namespaceSelector"]);
+
+    object.delete();
+    namespace.label("tenant", w.id.as_str());
+    w.consumer.object(&w.widget_kind, &team, "first").apply(json!({"spec": {"size": 1}}));
+    binding.wait_synced(1);
+    proxy.set_rule(|_| Action::status(503));
+    binding.wait_reason("Connected", "Unreachable");
+    object.apply(json!({"spec": {"size": 1}}));
+    object.wait("a problem", |seen| seen.pointer(PROBLEM).is_some());
+    assert_mentions(&trace().stdout, &["waits to be sent"]);
 }

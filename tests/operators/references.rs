@@ -160,3 +160,44 @@ fn a_reference_imports_neither_another_namespaces_secret_nor_over_a_kubeconfig()
     binding.wait_problem(&kubeconfig.name, "ClaimRefused");
     assert_eq!(kubeconfig.field("/data"), before);
 }
+
+#[test]
+fn an_outage_of_the_default_provider_holds_up_only_what_belongs_there() {
+    let w = World::new();
+    let proxy = w.proxy(&w.east);
+    for cluster in [&w.east, &w.west] {
+        cluster.install(widget_crd(&w));
+        cluster.install(gadget_crd(&w));
+    }
+    w.connect("east", &proxy.kubeconfig());
+    w.connect("west", &w.west.kubeconfig());
+    let spec =
+        merged(merged(referring(&w), providers(&["east", "west"])), json!({"defaultProvider": "east"}));
+    let binding = w.bind("main", spec);
+    binding.wait_ready();
+    w.consumer.wait_served(&gadgets(&w));
+    w.consumer.wait_served(&w.widgets);
+    gadget(&w, &w.consumer, &w.ns, "ca")
+        .apply(json!({"metadata": {"annotations": {"provider.kube-bind.io/cluster-id": "west"}}}));
+    gadget(&w, &w.consumer, &w.ns, "usual").apply(json!({"spec": {"size": 1}}));
+    binding.wait_synced(2);
+    proxy.set_rule(|_| crate::harness::Action::status(503));
+    binding.wait_reason("Connected", "Unreachable");
+
+    w.widget(&w.consumer, "plain").apply(json!({"spec": {"size": 1}}));
+    w.widget(&w.consumer, "stuck").apply(json!({"spec": {"issuerRef": {"name": "usual"}}}));
+    w.widget(&w.consumer, "referrer").apply(json!({"spec": {"issuerRef": {"name": "ca"}}}));
+    w.widget(&w.west, "referrer").wait_exists();
+    for name in ["plain", "stuck"] {
+        w.widget(&w.consumer, name).wait("a problem", |seen| {
+            seen.pointer(PROBLEM).is_some_and(|it| it.to_string().contains("sent to provider east"))
+        });
+    }
+    proxy.heal();
+    binding.wait_synced(5);
+    assert_eq!(
+        [&w.east, &w.west].map(|it| it.names(&w.widget_kind, &w.ns)),
+        [vec!["plain", "stuck"], vec!["referrer"]]
+    );
+    w.widget(&w.consumer, "plain").wait_field(PROBLEM, Value::Null);
+}

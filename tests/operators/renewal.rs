@@ -170,3 +170,21 @@ fn a_token_that_may_not_renew_is_warned_of_and_its_end_shows_on_new_objects() {
         object.wait_field(crate::harness::PROBLEM, Value::Null);
     }
 }
+
+#[test]
+fn a_binding_with_an_invalid_spec_renews_too_also_after_a_restart() {
+    let w = World::new();
+    w.offer(&w.east);
+    w.consumer.apply_all(export(&w, &[], "", HOUR, 23 * HOUR));
+    let binding = w.consumer.object(BINDING, &w.ns, "db");
+    binding.wait_ready();
+    let typo = json!({"resource": "secrets", "direction": "ToProvider", "references": [{"resource": "typo.example.com", "jsonPath": ".spec.a"}]});
+    w.controller().kill();
+    let mut bundle = export(&w, &[], "", 13 * HOUR, 11 * HOUR);
+    bundle[1]["spec"]["permissionClaims"] = json!([typo]);
+    w.consumer.apply_all(bundle);
+    assert!(successors(&w).is_empty());
+    w.controller().restart();
+    binding.wait_reason("Ready", "InvalidClaim");
+    eventually("a successor", || successors(&w).len(), |count| *count == 1);
+}

@@ -173,3 +173,22 @@ fn what_came_from_a_provider_needs_no_export_to_it_nor_the_other_way_round() {
     assert_eq!(condition(&binding.wait_synced(4), "ClaimsClash"), &Value::Null);
     assert_eq!(issued.read(), before);
 }
+
+#[test]
+fn a_database_that_is_annotated_to_stay_in_any_spelling_keeps_its_password_whichever_goes_first() {
+    let w = World::new();
+    let sites = ["Orphan", "orphan", "Retain", "Protect"].into_iter().enumerate();
+    let sites: Vec<_> = sites
+        .map(|(index, word)| (Site::new(&w, &format!("site-{index}")).furnish(json!({})), word))
+        .collect();
+    for (site, word) in &sites {
+        site.binding.wait_synced(4);
+        site.widget(&w.consumer, "db").annotate(crate::harness::DELETION_POLICY, *word);
+        site.widget(&w.east, "db").wait_field("/metadata/annotations/bindery.dev~1deletion-policy", *word);
+        site.binding.sweep();
+        site.secret(&w.consumer, "password").delete();
+        wait_fate(&site.secret(&w.east, "password"), Released);
+        site.widget(&w.consumer, "db").delete();
+        wait_fate(&site.widget(&w.east, "db"), Released);
+    }
+}

@@ -144,3 +144,30 @@ fn an_object_that_lost_its_marks_waits_for_the_provider_that_may_have_its_copy()
     assert_eq!(replaced.field(PLACED_ON), w.east.id);
     assert_copies(&w, &["replaced"], &["new"]);
 }
+
+#[test]
+fn an_import_that_a_status_names_outlasts_the_loss_of_that_status_with_its_cluster() {
+    let w = World::new();
+    offer_both(&w);
+    declare(&w, "east", &w.east);
+    let claim = json!({"resource": "secrets", "direction": "FromProvider", "references": [{"resource": w.widgets, "jsonPath": ".status.secretName"}]});
+    let binding = w.bind("main", w.widget_spec(json!({"permissionClaims": [claim]})));
+    binding.wait_ready();
+    w.consumer.wait_served(&w.widgets);
+    let (object, imported) = (create(&w, "db"), w.secret(&w.consumer, "ca"));
+    let issue = |cluster: &crate::harness::Cluster, value: &str| {
+        w.secret(cluster, "ca").apply_data(password(value));
+        w.widget(cluster, "db").wait_exists();
+        w.widget(cluster, "db").patch_status(json!({"secretName": "ca"}));
+        imported.wait_data(password(value));
+    };
+    issue(&w.east, "east");
+    let uid = imported.uid();
+
+    declare(&w, "east", &w.west).annotate(REPLACES, w.east.id.as_str());
+    object.wait_field("/status/secretName", Value::Null);
+    binding.sweep();
+    assert_eq!(imported.data(), password("east"));
+    issue(&w.west, "west");
+    assert_eq!(living_uid(&imported), uid);
+}

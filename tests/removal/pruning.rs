@@ -127,8 +127,7 @@ fn a_forgotten_separator_or_a_mistyped_field_of_metadata_is_invalid_and_prunes_n
 fn a_volume_that_leaves_the_manifests_is_released_unless_the_policy_or_its_annotation_says_delete() {
     let w = World::new();
     w.connect("east", &w.east.kubeconfig());
-    let cases =
-        [("kept", "Protect", "Protect"), ("annotated", "Protect", "Delete"), ("policy", "Delete", "Protect")];
+    let cases = [("kept", "Protect", ""), ("annotated", "Protect", "Delete"), ("policy", "Delete", "")];
     let bindings = cases.map(|(name, policy, annotation)| {
         fill(
             &w,
@@ -212,4 +211,21 @@ fn a_manifest_takes_a_namespace_that_bindery_created_and_no_other() {
     assert_eq!(taken["metadata"]["uid"], uid);
     assert_eq!(taken["metadata"]["labels"]["bindery.dev/created-for"], w.consumer.id);
     binding.wait_problem(&theirs.name, "Conflict");
+}
+
+#[test]
+fn force_does_not_replace_a_stateful_set_that_would_take_its_volumes_along() {
+    let w = World::new();
+    let edition = |app: &str| {
+        let policy = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+        forced(merged(crate::manifests::workload("apps/v1/StatefulSet", "store", app), policy))
+    };
+    let binding = deliver(&w, &[edition("one")]);
+    let copy = w.east.object("apps/v1/StatefulSet", &w.ns, "store");
+    let uid = copy.uid();
+    fill(&w, "manifests", &[edition("two")]);
+    binding.wait_message("Synced", "Rejected", &["not replaced", "deletion-policy: Delete"]);
+    assert_eq!(living_uid(&copy), uid);
+    fill(&w, "manifests", &[annotated(edition("two"), DELETION_POLICY, "Delete")]);
+    copy.wait_field("/spec/selector/matchLabels/app", "two");
 }

@@ -54,8 +54,9 @@ fn a_person_approves_follows_and_undoes_and_each_step_leaves_one_event() {
     assert_eq!(versions(&w), ["1", "1"]);
     assert_mentions(&rollout(&w, "history", &[]).ok(), &["RolledBack", &format!("{first}   Complete")]);
 
-    // Going back in the sources too needs no approval: nothing changes.
     publish(&w, &[config_map("settings", "1")]);
+    wait_phase(&binding, "AwaitingApproval");
+    rollout(&w, "approve", &[]).ok();
     binding.wait_ready();
 
     publish(&w, &[config_map("settings", "2"), config_map("added", "")]);

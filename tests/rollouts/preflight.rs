@@ -153,3 +153,57 @@ fn the_api_server_refuses_a_wrong_rollout() {
         assert_mentions(reply.json()["message"].as_str().unwrap(), &[words]);
     }
 }
+
+#[test]
+fn a_change_to_one_crd_excuses_no_object_of_another() {
+    let w = World::new();
+    let crd = |kind| Crd::new(&w.group, kind).without_status_subresource();
+    let edition = |other: Crd, size: Value| {
+        [crd("Widget").into(), other.into(), manifest(&w.widget_kind, "db", json!({"spec": {"size": size}}))]
+    };
+    let (binding, _) = start(&w, &edition(crd("Gadget"), json!(1)), plain());
+    publish(&w, &edition(crd("Gadget").with_field("added", json!({"type": "string"})), json!("large")));
+    binding.wait_message("Ready", "PreflightFailed", &["db", "size"]);
+}
+
+#[test]
+fn a_hand_edit_that_cannot_be_repaired_stops_no_other_change() {
+    let w = World::new();
+    let edition = |version| [config_map("settings", version), config_map("locked", "ours")];
+    let (binding, _) = start(&w, &[&edition("1")[..], &[config_map("dropped", "")]].concat(), plain());
+    w.config_map(&w.west, "locked").patch(json!({"data": {"key": "theirs"}, "immutable": true}));
+    binding.wait_problem("locked", "Rejected");
+
+    publish(&w, &edition("2"));
+    w.config_map(&w.west, "dropped").wait_gone();
+    wait_phase(&binding, "Complete");
+    assert_eq!(versions(&w), ["2", "2"]);
+    binding.wait_message("Ready", "Rejected", &["locked", "west"]);
+}
+
+#[test]
+fn a_field_that_a_dependency_has_yet_to_bring_does_not_keep_the_canary_waiting() {
+    let w = World::new();
+    let base = |crd: Crd| {
+        let text = crate::manifests::file(&[crd.without_status_subresource().into()]);
+        w.config_map(&w.consumer, "base").apply_data(json!({"all.yaml": text}));
+    };
+    let widget = |spec| [manifest(&w.widget_kind, "db", json!({"spec": spec}))];
+    base(w.widget_crd());
+    super::connect(&w, "east", &w.east.kubeconfig(), "canary");
+    super::connect(&w, "west", &w.west.kubeconfig(), "prod");
+    let sources = json!({"manifests": [{"configMapRef": {"name": "base"}}]});
+    let first = w.bind("base", merged(super::fleet(Value::Null), sources));
+    first.wait_synced(2);
+    first.patch(json!({"spec": {"rollout": stages(json!({}), json!({"approval": true}))}}));
+    first.wait_ready();
+    let (binding, _) = start(&w, &widget(json!({"size": 1})), plain());
+    binding.patch(json!({"spec": {"dependsOn": [{"name": "base"}]}}));
+    binding.wait_ready();
+
+    base(w.widget_crd().with_field("added", json!({"type": "string"})));
+    wait_phase(&first, "AwaitingApproval");
+    publish(&w, &widget(json!({"size": 1, "added": "new"})));
+    w.widget(&w.east, "db").wait_field("/spec/added", "new");
+    binding.wait_message("Ready", "Progressing", &["prod", "west"]);
+}

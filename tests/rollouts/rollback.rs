@@ -176,9 +176,111 @@ fn reverting_the_sources_before_a_rollback_has_ended_deletes_nothing_that_was_ad
     binding.wait_reason("Connected", "Unreachable");
     crate::harness::assert_mentions(&rollout(&w, "undo", &[]).failed(), &["not yet back", "east"]);
     publish(&w, &[config_map("settings", "1")]);
-    wait_phase(&binding, "Complete");
+    binding.wait_message("Ready", "Progressing", &["canary", "east"]);
     proxy.heal();
     w.config_map(&w.east, "created").wait_gone();
     wait_fate(&w.config_map(&w.east, "adopted"), Fate::Released);
     binding.wait_ready();
+}
+
+#[test]
+fn force_replaces_in_a_rollback_only_what_that_may_delete() {
+    let w = World::new();
+    let grows = json!({"type": "integer", "x-kubernetes-validations": [{"rule": "self >= oldSelf"}]});
+    for cluster in [&w.east, &w.west] {
+        cluster.install(w.widget_crd().without_status_subresource().with_field("size", grows.clone()));
+    }
+    let edition = |version: i64| {
+        let fixed = with(config_map("fixed", &version.to_string()), "/immutable", json!(true));
+        let forced = [fixed, manifest(&w.widget_kind, "db", json!({"spec": {"size": version}}))];
+        [app(version), forced.map(|it| annotated(it, "bindery.dev/force", "true"))].concat()
+    };
+    let (binding, _) = start(&w, &edition(1), plain());
+    let (db, uid) = (w.widget(&w.east, "db"), w.widget(&w.east, "db").uid());
+    publish(&w, &edition(2));
+    db.wait_field("/spec/size", 2);
+    fail(&w, &w.east, 2);
+
+    w.config_map(&w.east, "fixed").wait_data(json!({"key": "1"}));
+    binding.wait_problem("db", "Rejected");
+    binding.sweep();
+    assert_eq!((db.uid(), db.field("/spec/size")), (uid, json!(2)));
+}
+
+#[test]
+fn a_volume_that_the_failed_revision_has_expanded_does_not_hold_up_its_rollback() {
+    let w = World::new();
+    let volume = |size: &str| {
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": size}, "hostPath": {"path": "/data"}});
+        manifest("v1/PersistentVolume", &w.id, json!({"spec": spec}))
+    };
+    let (binding, first) = start(&w, &[&app(1)[..], &[volume("1Gi")]].concat(), plain());
+    publish(&w, &[&app(2)[..], &[volume("2Gi"), config_map("created", "")]].concat());
+    let copy = w.east.object("v1/PersistentVolume", "", &w.id);
+    copy.wait_field("/spec/capacity/storage", "2Gi");
+    fail(&w, &w.east, 2);
+    binding.wait_message("Stalled", "RolledBack", &[&first]);
+    assert_eq!(
+        (copy.field("/spec/capacity/storage"), w.config_map(&w.east, "created").exists()),
+        (json!("2Gi"), false)
+    );
+}
+
+#[test]
+fn what_an_undo_has_spared_changes_stage_by_stage_when_the_sources_follow() {
+    let w = World::new();
+    let crd = w.widget_crd();
+    let edition = |version: &str| {
+        let crd = crd.clone().with_field("size", json!({"type": "integer", "description": version}));
+        [crd.into(), config_map("settings", version)]
+    };
+    let (binding, first) = start(&w, &edition("1"), plain());
+    for version in ["2", "3"] {
+        publish(&w, &edition(version));
+        w.config_map(&w.west, "settings").wait_data(json!({"key": version}));
+        wait_phase(&binding, "Complete");
+    }
+    rollout(&w, "undo", &["--to", &first]).ok();
+    binding.wait_message("Stalled", "RolledBack", &[&first]);
+    assert_eq!(versions(&w), ["1", "1"]);
+    assert_eq!(binding.wait_event("RolloutFailed")["type"], "Warning");
+
+    binding
+        .patch(json!({"spec": {"rollout": super::stages(json!({"soak": "1s"}), json!({"approval": true}))}}));
+    publish(&w, &edition("1"));
+    wait_phase(&binding, "AwaitingApproval");
+    binding.wait_event("SoakStarted");
+    let schemas = || {
+        let size = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/size/description";
+        [&w.east, &w.west].map(|cluster| cluster.object(CRD, "", &w.widgets).field(size))
+    };
+    assert_eq!(schemas(), ["1", "3"]);
+    rollout(&w, "approve", &[]).ok();
+    binding.wait_ready();
+    assert_eq!(schemas(), ["1", "1"]);
+}
+
+#[test]
+fn a_retry_of_a_return_to_the_previous_revision_does_not_skip_the_canary_that_it_has_failed_on() {
+    let w = World::new();
+    let first = [config_map("settings", "1"), job("migrate-1", "db:1")];
+    let (binding, _) = start(&w, &first, plain());
+    let [east, west] = [&w.east, &w.west].map(|cluster| cluster.object(JOB, &w.ns, "migrate-1"));
+    publish(&w, &[config_map("settings", "2")]);
+    west.wait_gone();
+    binding.wait_ready();
+    rollout(&w, "undo", &[]).ok();
+    binding.wait_reason("Stalled", "RolledBack");
+
+    publish(&w, &first);
+    east.wait_exists();
+    let conditions = ["FailureTarget", "Failed"].map(|name| json!({"type": name, "status": "True"}));
+    east.patch_status(json!({"startTime": "2025-01-01T00:00:00Z", "failed": 1, "conditions": conditions}));
+    wait_phase(&binding, "Failed");
+    let starts = || binding.events().iter().filter(|it| it["reason"] == "RolloutStarted").count();
+    let before = starts();
+    rollout(&w, "retry", &[]);
+    crate::harness::eventually("the retry", starts, |count| *count > before);
+    assert_eq!(wait_phase(&binding, "Failed")["stage"], "canary");
+    assert!(!west.exists());
 }

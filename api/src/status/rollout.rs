@@ -136,7 +136,7 @@ pub struct ProviderProgress {
     /// Digests of the objects that were unhealthy before its turn. They do not count unless they change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub already_unhealthy: Vec<String>,
-    /// The revision that a rollback has returned it to. While it has that, its CRDs and Jobs are left alone.
+    /// The revision that a rollback has returned it to. While it has that, its CRDs, Jobs and volumes are left alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rolled_back_to: Option<String>,
     /// That rollback has not ended. It gets no other revision before, so that nothing is pruned which is to be released.

@@ -1525,7 +1525,7 @@ spec:
                           nullable: true
                           type: string
                         rolledBackTo:
-                          description: The revision that a rollback has returned it to. While it has that, its CRDs and Jobs are left alone.
+                          description: The revision that a rollback has returned it to. While it has that, its CRDs, Jobs and volumes are left alone.
                           nullable: true
                           type: string
                         rollingBack:

@@ -101,7 +101,7 @@ impl Providers<'_> {
                 Ok((kinds, connection)) => {
                     report.pass(format!("{title}: connected to cluster {}", connection.identity.id))?;
                     check_expiry(&title, &connection.identity, report)?;
-                    self.check_events(&title, &connection.session, report).await?;
+                    self.check_events(&title, &connection.session, &kinds, report).await?;
                     let mut rules = self.rules(&connection.session, &kinds).await;
                     rules.extend(connection.identity.renews_as.as_ref().map(rights::to_renew));
                     let problems = binding.observed().into_iter().flat_map(|status| &status.problems);
@@ -128,11 +128,19 @@ impl Providers<'_> {
         Ok(offered)
     }
 
-    async fn check_events(&self, title: &str, provider: &Session, report: &mut Report) -> Result<()> {
+    async fn check_events(
+        &self,
+        title: &str,
+        provider: &Session,
+        kinds: &[Kind],
+        report: &mut Report,
+    ) -> Result<()> {
         let mapped = self
             .covered
             .iter()
             .map(|name| self.binding.spec.mapping.map_namespace(&self.owner.consumer, name))
+            // That is where Events about cluster-scoped objects are.
+            .chain(kinds.iter().any(|kind| !kind.namespaced).then(|| "default".into()))
             .collect();
         for rule in rights::to_read_events(&self.binding.spec, &mapped) {
             if provider

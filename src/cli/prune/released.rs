@@ -45,22 +45,28 @@ struct Found {
     session: Session,
     served: Served,
     meta: Meta,
+    serves_orphan: bool,
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
-    let (place, named) = (cluster.place(&args.name), !args.objects.is_empty());
+    let place = cluster.place(&args.name);
     let (mut copies, complete) = Box::pin(find(args, cluster)).await?;
-    args.choose(&mut copies, "released copies", |copy, name| {
-        is_called(&copy.served.kind, &copy.served.aliases, &copy.meta.place(), name)
-    })?;
+    keep_exports_of_orphans(&mut copies);
+    args.choose(&mut copies, "released copies", Found::is_called)?;
+    // A resource alone narrows the choice, and names nothing.
+    let named = |copy: &Found| args.objects.iter().any(|name| name.contains('/') && copy.is_called(name));
     let (mut victims, skipped): (Vec<_>, Vec<_>) =
-        copies.into_iter().partition(|copy| copy.removal(&copy.meta, named, None) == Removal::Verify);
+        copies.into_iter().partition(|copy| copy.removal(&copy.meta, named(copy), None) == Removal::Verify);
     let mut listed: Vec<_> = victims.iter().map(Found::entry).collect();
     listed.sort();
     args.format.print(&listed, || changes::table(&listed))?;
     for copy in &skipped {
         let name = format!("{}/{}", copy.served.kind.resource(), copy.meta.place());
-        let why = if copy.served.kind.holds() == Holds::Itself { "was orphaned" } else { "may hold data" };
+        let why = match copy.served.kind.holds() {
+            _ if copy.serves_orphan => "may be needed by an orphaned copy",
+            Holds::Itself => "was orphaned or handed over",
+            _ => "may hold data",
+        };
         output::note(format!("{name} ({}) {why}, and is kept unless you name it.", copy.entry().cluster()));
     }
     warn_of_use(cluster, &victims).await;
@@ -79,13 +85,30 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
         });
         let mut deleted = 0;
         for copy in &victims {
-            let done = copy.delete(named).await.with_context(|| format!("deleted {}", amount(deleted)))?;
+            let done =
+                copy.delete(named(copy)).await.with_context(|| format!("deleted {}", amount(deleted)))?;
             deleted += usize::from(done);
         }
         output::done(format!("deleted {}", amount(deleted)));
     }
     ensure!(complete, "not everything could be read, so there may be more released copies");
     Ok(())
+}
+
+/// The claims may have gone with the Binding. So an orphan may need any export in its namespace that a reference picked.
+fn keep_exports_of_orphans(copies: &mut [Found]) {
+    let is_bound_orphan = |copy: &&Found| {
+        crate::object::may_be_custom(&copy.served.kind.group)
+            && copy.meta.annotation(markers::ORPHANED).is_some()
+    };
+    let place = |copy: &Found| (copy.provider.clone(), copy.meta.namespace.clone());
+    let places: BTreeSet<_> = copies.iter().filter(is_bound_orphan).map(place).collect();
+    for copy in copies {
+        let is_referenced =
+            copy.meta.annotation(markers::CLAIMED_BY).is_some_and(|it| it.contains("reference:"));
+        let everywhere = (copy.provider.clone(), String::new());
+        copy.serves_orphan = is_referenced && (places.contains(&place(copy)) || places.contains(&everywhere));
+    }
 }
 
 /// A typo in the spec releases copies that are still needed, and they look like any others.
@@ -129,20 +152,24 @@ async fn find(args: &Args, cluster: &Cluster) -> Result<(Vec<Found>, bool)> {
 
     let released = format!("{}={},!{}", markers::RELEASED_BY, owner.label(), markers::OWNER);
     let (mut copies, mut complete, mut ids) = (Vec::new(), true, Vec::new());
-    let mut keep = |provider: &str,
-                    session: &Session,
-                    search: Search,
-                    wanted: &dyn Fn(Option<String>) -> bool| {
-        search.errors.iter().for_each(output::warn);
-        for (served, meta) in search.found {
-            // An operator hands labels and annotations down to its children.
-            let marker = meta.copy_marker().filter(|it| it.copy == served.kind.address(&meta.place()));
-            if marker.is_some_and(|marker| wanted(marker.provider)) && !meta.deleting() {
-                copies.push(Found { provider: provider.to_owned(), session: session.clone(), served, meta });
+    let mut keep =
+        |provider: &str, session: &Session, search: Search, wanted: &dyn Fn(Option<String>) -> bool| {
+            search.errors.iter().for_each(output::warn);
+            for (served, meta) in search.found {
+                // An operator hands labels and annotations down to its children.
+                let marker = meta.copy_marker().filter(|it| it.copy == served.kind.address(&meta.place()));
+                if marker.is_some_and(|marker| wanted(marker.provider)) && !meta.deleting() {
+                    copies.push(Found {
+                        provider: provider.to_owned(),
+                        session: session.clone(),
+                        served,
+                        meta,
+                        serves_orphan: false,
+                    });
+                }
             }
-        }
-        search.errors.is_empty()
-    };
+            search.errors.is_empty()
+        };
     for (name, Connection { session, identity }) in
         connect(args, cluster, binding.as_ref(), &mut complete).await?
     {
@@ -213,6 +240,10 @@ async fn connect(
 }
 
 impl Found {
+    fn is_called(&self, name: &str) -> bool {
+        is_called(&self.served.kind, &self.served.aliases, &self.meta.place(), name)
+    }
+
     fn entry(&self) -> Entry {
         let (provider, Place { namespace, name }) = (self.provider.clone(), self.meta.place());
         let side = if provider.is_empty() { "consumer" } else { "provider" };
@@ -221,8 +252,9 @@ impl Found {
 
     fn removal(&self, state: &Meta, named: bool, evidence: Option<&Evidence>) -> Removal {
         // Nothing says why a copy that still has its owner's label was left behind.
-        let orphaned = state.annotation(markers::ORPHANED).or(state.label(markers::OWNER));
-        let annotations = [orphaned.map(|_| DeletionPolicy::Orphan), state.deletion_policy()];
+        let orphaned = state.annotation(markers::ORPHANED).or(state.label(markers::OWNER)).is_some();
+        let annotations =
+            [(orphaned || self.serves_orphan).then_some(DeletionPolicy::Orphan), state.deletion_policy()];
         let case = Case::of(state, Cause::Requested { named }, DeletionPolicy::default());
         decide(&Case { annotations, holds: self.served.kind.holds(), ..case }, evidence)
     }

@@ -12,8 +12,10 @@ use serde_json::{Value, json};
 
 use crate::{
     binding::resources_of,
+    cli::output,
     cluster::{ListQuery, Session, discovery},
     decide::unmarking,
+    link::clear_status,
     object::{Crd, Kind, Meta, Object},
 };
 
@@ -35,6 +37,23 @@ pub async fn bound_kinds(session: &Session, bindings: &[Binding]) -> Result<Vec<
         kinds.extend(discovery::resource(session, &name).await?);
     }
     Ok(kinds)
+}
+
+/// Nothing keeps the status of bound objects true any more.
+pub async fn clear_statuses(session: &Session, kinds: &[Kind]) -> Result<()> {
+    let has_ours = |meta: &Meta| meta.label(PLACED_ON).is_some() && meta.has_our_status() && !meta.deleting();
+    for kind in kinds {
+        let clear = async |meta: Meta| {
+            if let Err(error) = clear_status(session, kind, &meta).await {
+                output::warn(format!("{} {} keeps its last status: {error}", kind.resource(), meta.place()));
+            }
+        };
+        let found = session.find(&ListQuery::new(kind, ""), has_ours).await;
+        stream::iter(discovery::unless_gone(session, kind, found).await?)
+            .for_each_concurrent(AT_ONCE, clear)
+            .await;
+    }
+    Ok(())
 }
 
 /// The patch that takes some marks off an object, if it has any.

@@ -25,6 +25,7 @@ fn subject<'a>(kind: &'a str, body: &'a Value) -> Subject<'a> {
         body: body.as_object().unwrap(),
         awaits_status: false,
         ready_condition: None,
+        has_check: false,
     }
 }
 
@@ -88,6 +89,10 @@ fn any_kind_follows_the_conventional_conditions() {
 
     let body = json!({"status": {"observedGeneration": "x"}});
     assert_eq!(verdict(&Subject { generation: None, ..subject(CUSTOM, &body) }), "Ready");
+    for (text, expected) in [("x", "Ready"), ("2", "Ready"), ("1", "LatestGenerationNotObserved")] {
+        let body = json!({"status": {"observedGeneration": text}});
+        assert_eq!(verdict(&Subject { has_check: true, ..subject(CUSTOM, &body) }), expected);
+    }
     assert_eq!(verdict(&Subject { deleting: true, ..subject("Secret", &body) }), "Terminating");
 }
 

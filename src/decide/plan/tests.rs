@@ -40,6 +40,7 @@ impl Case {
             fields: Arc::from(r#"{"f:spec":{"f:size":{}}}"#),
             others: FieldFacts::default(),
             once: false,
+            takes_volumes: false,
             deleting: false,
             policy: None,
             older_than_binding: false,

@@ -68,6 +68,7 @@ impl Step<'_> {
                 (self.progress.stage, self.progress.since) = (None, None);
                 self.progress.failure = Some(why.message.clone());
                 self.enter(Phase::RollingBack, &why);
+                self.events.push(why);
             }
             _ => {}
         }

@@ -135,7 +135,8 @@ impl<'a> Step<'a> {
         let progress = &self.progress;
         let has_left = |it: &&Provider| {
             it.given.as_ref().is_some_and(|given| progress.unfinished.contains(given))
-                && progress.providers.get(&it.key).is_none_or(|turn| !turn.rolling_back)
+                // A rollback has left its CRDs and Jobs as they were, and those change now.
+                || progress.providers.get(&it.key).is_some_and(|turn| turn.rolled_back_to.is_some())
         };
         members.is_empty() && orders::takes_the_rest(&self.stages[index])
             || progress.previous.as_ref() == Some(&progress.revision)
@@ -218,6 +219,11 @@ impl<'a> Step<'a> {
             None if succeeded == 0 => self.no_success(members),
             None => {
                 self.progress.stages[index].soak_started_at = Some(Time(self.input.now));
+                let (revision, name) = (&self.progress.revision, &stage.name);
+                let begun = |soak: &Period| {
+                    problem!(SoakStarted, "revision {revision} soaks in stage {name} for {}", soak.0)
+                };
+                self.events.extend(stage.soak.as_ref().map(begun));
                 return true;
             }
         };

@@ -56,9 +56,15 @@ impl Step<'_> {
         match (self.state(provider), &provider.seen) {
             (State::Succeeded, _) => _ = self.stays_well(provider, None),
             (State::Pending, _) if has_it => {
-                self.turn(provider).rolled_back_to = None;
+                // A return to that very revision stays on record until it is complete, for the sake of a retry.
+                let returned = &mut self.turn(provider).rolled_back_to;
+                returned.take_if(|to| Some(&*to) != provider.given.as_ref());
+                let spared = returned.is_some();
                 self.set(provider, State::Updating, None);
-                self.follow(provider);
+                // What has been seen of it so far leaves out the objects that its rollback has spared.
+                if !spared {
+                    self.follow(provider);
+                }
             }
             (State::Updating, _) => match self.result(provider) {
                 Result::Unknown => {}

@@ -1,6 +1,6 @@
 //! Which bound objects refer to which claimed ones.
 
-use bindery_api::Reason;
+use bindery_api::{Reason, binding::DeletionPolicy};
 use tokio::time::Instant;
 
 use super::Ledger;
@@ -51,16 +51,25 @@ impl Ledger {
         )
     }
 
-    /// Has the objects that refer to a claimed one judged again: all of them, or only those that are blocked.
-    pub fn recheck_referrers(&mut self, claimed: &Key, all: bool, now: Instant) {
+    fn referrers_of<'a>(&'a self, claimed: &'a Key) -> impl Iterator<Item = &'a Key> {
         let first = (Reference { key: claimed.clone(), claim: 0 }, None);
         let referrers = self.referrers.range(first..).take_while(|(reference, _)| reference.key == *claimed);
+        referrers.filter_map(|(_, referrer)| referrer.as_ref())
+    }
+
+    /// Whether a copy that is annotated to outlive its source refers to a claimed object.
+    pub fn has_orphan_referrer(&self, claimed: &Key) -> bool {
+        let mut copies = self.referrers_of(claimed).filter_map(|key| self.get(key)?.copy.as_ref());
+        copies.any(|copy| copy.policy == Some(DeletionPolicy::Orphan))
+    }
+
+    /// Has the objects that refer to a claimed one judged again: all of them, or only those that are blocked.
+    pub fn recheck_referrers(&mut self, claimed: &Key, all: bool, now: Instant) {
         let is_blocked = |key: &Key| {
             let verdict = self.get(key).map(|entry| &entry.verdict);
             matches!(verdict, Some(Verdict::Trouble(problem)) if problem.reason == Reason::ClaimBlocked)
         };
-        let referrers = referrers.filter_map(|(_, referrer)| referrer.clone());
-        let due: Vec<_> = referrers.filter(|key| all || is_blocked(key)).collect();
+        let due: Vec<_> = self.referrers_of(claimed).filter(|key| all || is_blocked(key)).cloned().collect();
         for referrer in due {
             self.recheck(&referrer, now);
         }

@@ -98,7 +98,16 @@ impl Reconcile<'_> {
         (self.refusal, self.refused_as) = (None, Refusal::Other);
         let landed = matches!(reply, Ok(Written::Done(_)));
         match reply {
-            Ok(Written::Done(copy)) => self.see_copy(copy),
+            Ok(Written::Done(copy)) => {
+                // A full sweep comes by all else anyway.
+                if self.facts().is_some_and(|facts| !facts.is_ours()) && !self.pass.is_full_sweep() {
+                    self.spec
+                        .sources
+                        .iter()
+                        .for_each(|source| source.taken_over(&self.pass.link, self.synced));
+                }
+                self.see_copy(copy);
+            }
             Ok(Written::Outdated) => (self.copy, self.copy_body) = (Observation::Unread, None),
             Err(error)
                 if error.code() == Some(404)

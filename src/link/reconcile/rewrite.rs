@@ -34,6 +34,12 @@ impl Reconcile<'_> {
                     (self.refusal, self.refused_as) =
                         (Some(error.problem().advising(advice)), Refusal::Other);
                 }
+                // A field that is immutable was not changed by hand. It is as admission has made it.
+                if purpose == Purpose::Finish && error.refusal() != Refusal::Invalid {
+                    let advice = "so the copy keeps a value that its source does not have";
+                    (self.refusal, self.refused_as) =
+                        (Some(error.problem().advising(advice)), Refusal::Other);
+                }
             }
             reply => {
                 let landed = self.see_reply(reply.map(|written| written.unwrap_or(Written::Outdated))).await;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bindery_api::{
     BindingSpec,
     binding::Mirror,
-    markers::{CLAIMED_BY, OWNED_BY, OWNER, short_hash},
+    markers::{CLAIMED_BY, DELETION_POLICY, OWNED_BY, OWNER, short_hash},
     status::Flow,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -21,7 +21,7 @@ use crate::{
         order::Stage,
         removal::{Cause, Evidence},
     },
-    link::{Config, Group, Link, Pass, Prepared, Role, Source, Subject, SyncedType},
+    link::{Config, Event, Extent, Group, Link, Pass, Prepared, Role, Source, Subject, SyncedType},
     object::{Kind, Meta, Object, Place, Result, problem},
     source::{conflict::conflict, selector},
 };
@@ -29,8 +29,30 @@ use crate::{
 /// Of one resource, from one provider, which could otherwise fill the consumer and our memory.
 const MOST: usize = 10_000;
 const MOST_OWNERS: usize = 16;
-/// In the record on a mirror.
+/// In the record on a mirror, before the resources of its owners.
 const CHILD: &str = "children";
+
+/// The way from a child to a bound object.
+#[derive(Clone, Default)]
+struct Descent {
+    /// The child's own owner, as `<kind>/<name>`.
+    parent: Option<String>,
+    /// Of each owner on the way.
+    resources: BTreeSet<String>,
+}
+
+impl Descent {
+    fn through(&self, synced: &SyncedType, name: &str) -> Self {
+        let mut longer = self.clone();
+        longer.parent.get_or_insert_with(|| format!("{}/{name}", synced.kind.name));
+        longer.resources.insert(synced.id.resource.clone());
+        longer
+    }
+
+    fn mark(&self) -> String {
+        self.resources.iter().fold(CHILD.to_owned(), |mark, resource| mark + ":" + resource)
+    }
+}
 
 pub struct Mirrors(pub Arc<BoundSource>);
 
@@ -74,27 +96,32 @@ impl Mirrors {
             && labels.is_some_and(|labels| selector("", labels).is_ok_and(|it| it.matches(&object.labels)))
     }
 
-    /// The type of an owner, if it is bound, or is a mirrored child itself.
-    fn type_of(&self, link: &Link, owner: &OwnerReference) -> Option<Arc<SyncedType>> {
-        let may_own = |synced: &SyncedType| match synced.id.flow {
-            Flow::Mirror => self.mirror(synced).is_some_and(|mirror| mirror.children),
-            _ => synced.id.placed && !synced.retiring,
-        };
-        link.types()
-            .into_iter()
-            .find(|synced| is_of(owner, &synced.kind.group, &synced.kind.name) && may_own(synced))
+    fn has_children(&self, synced: &SyncedType) -> bool {
+        synced.id.flow == Flow::Mirror && self.mirror(synced).is_some_and(|mirror| mirror.children)
     }
 
-    /// Its owner, as `<kind>/<name>`, and the bound object in the key's namespace that this leads to. The provider
+    /// Whether a type is bound, or is mirrored as children itself.
+    fn may_own(&self, synced: &SyncedType) -> bool {
+        self.has_children(synced) || synced.id.placed && !synced.retiring
+    }
+
+    fn type_of(&self, link: &Link, owner: &OwnerReference) -> Option<Arc<SyncedType>> {
+        link.types()
+            .into_iter()
+            .find(|synced| is_of(owner, &synced.kind.group, &synced.kind.name) && self.may_own(synced))
+    }
+
+    /// The bound object in the key's namespace that its owners lead to, and how. The provider
     /// writes owner references, so each step is checked by its UID, and none leaves the object's namespace.
     async fn owner(
         &self,
         Subject { pass, key, .. }: Subject<'_>,
         object: &Meta,
-    ) -> Result<Option<(String, Key)>> {
-        let mut pending: Vec<_> = object.owner_references.iter().rev().map(|it| (it.clone(), None)).collect();
+    ) -> Result<Option<(Descent, Key)>> {
+        let mut pending: Vec<_> =
+            object.owner_references.iter().rev().map(|it| (it.clone(), Descent::default())).collect();
         for _ in 0..MOST_OWNERS {
-            let Some((owner, first)) = pending.pop() else { break };
+            let Some((owner, way)) = pending.pop() else { break };
             let Some(synced) = self.type_of(&pass.link, &owner) else {
                 let bound = pass.config.group.inventory_of(Flow::Bound);
                 let is_unseen = |kind: &Kind| {
@@ -108,13 +135,12 @@ impl Mirrors {
                 }
                 continue;
             };
-            let called = |name: &str| first.clone().unwrap_or_else(|| format!("{}/{name}", owner.kind));
             let near = synced.id.key(Place::new(&key.place.namespace, &owner.name));
             let is_copy = |copy: &crate::decide::Facts| copy.is_ours() && *copy.version.uid == owner.uid;
             if synced.id.placed
                 && pass.link.entry(&near, |entry| entry.copy.as_ref().is_some_and(is_copy)) == Some(true)
             {
-                return Ok(Some((called(&owner.name), near)));
+                return Ok(Some((way.through(&synced, &owner.name), near)));
             }
             if synced.kind.namespaced && object.namespace.is_empty() {
                 continue;
@@ -131,14 +157,14 @@ impl Mirrors {
                         .owner_references
                         .into_iter()
                         .take(MOST_OWNERS)
-                        .map(|it| (it, Some(called(&owner.name)))),
+                        .map(|it| (it, way.through(&synced, &owner.name))),
                 );
             } else if let Some(Key { place, .. }) = pass.reader.key_of_copy(&synced, &found)
                 && found.label(OWNER) == Some(&pass.config.label)
                 && (place.namespace == key.place.namespace
                     || place.namespace.is_empty() && key.place.namespace == pass.config.owner.namespace)
             {
-                return Ok(Some((called(&place.name), synced.id.key(place))));
+                return Ok(Some((way.through(&synced, &place.name), synced.id.key(place))));
             }
         }
         Ok(None)
@@ -153,7 +179,7 @@ impl Mirrors {
         let meta = &source.metadata;
         let owner = if mirror.children { self.owner(subject, meta).await? } else { None };
         let selected = selector_mark(mirror).filter(|_| self.selects(synced, key, meta));
-        let record: Vec<_> = owner.iter().map(|_| CHILD.to_owned()).chain(selected).collect();
+        let record: Vec<_> = owner.iter().map(|(way, _)| way.mark()).chain(selected).collect();
         if record.is_empty() {
             return Ok(Intent::Unwanted);
         }
@@ -166,16 +192,17 @@ impl Mirrors {
                 "the provider has more than {MOST} objects to mirror; narrow the mirror"
             )));
         }
-        let mut wanted = Wanted::crossing(&synced.kind, meta, source.body.clone())
-            .annotated(CLAIMED_BY, &record.join(","));
-
-        let near = Object {
+        let mut near = Object {
             metadata: Meta { namespace: key.place.namespace.clone(), ..meta.clone() },
             body: source.body.clone(),
         };
+        // Operators copy annotations to children. It was meant for the owner, and would keep the mirror for ever.
+        near.metadata.annotations.remove(DELETION_POLICY);
+        let mut wanted = Wanted::crossing(&synced.kind, &near.metadata, source.body.clone())
+            .annotated(CLAIMED_BY, &record.join(","));
         let mut references = self.0.claimed_by(pass, &synced.id.resource, &near);
-        if let Some((owner, key)) = owner {
-            wanted = wanted.annotated(OWNED_BY, &owner);
+        if let Some((way, key)) = owner {
+            wanted = wanted.annotated(OWNED_BY, &way.parent.unwrap_or_default());
             references.push(Reference { key, claim: Reference::BY_OBJECT });
         }
         let status = synced.status.map(|place| StatusDigest::of(source, place));
@@ -223,8 +250,8 @@ impl Source for Mirrors {
                 !of.id.placed || !of.kind.namespaced || link.entry(&near, |_| ()).is_some()
             })
         };
-        let is_child = self.mirror(synced).is_some_and(|mirror| mirror.children)
-            && source.owner_references.iter().take(MOST_OWNERS).any(may_be_ours);
+        let is_child =
+            self.has_children(synced) && source.owner_references.iter().take(MOST_OWNERS).any(may_be_ours);
         (is_child || self.selects(synced, key, source))
             && !link.read(|state| state.ledger.has_more_than(MOST, &synced.id))
     }
@@ -247,6 +274,13 @@ impl Source for Mirrors {
         .into())
     }
 
+    /// Its children are as they were, so no watch shows them.
+    fn taken_over(&self, link: &Link, owner: &SyncedType) {
+        for synced in link.types().iter().filter(|it| owner.id.placed && self.has_children(it)) {
+            link.send(Event::Check(Extent::resource(&synced.id.resource)));
+        }
+    }
+
     /// If two providers or Bindings mirror one name, the first keeps it.
     fn conflict(&self, _: &Config, ownership: &Ownership) -> Option<Verdict> {
         Some(match ownership {
@@ -257,12 +291,20 @@ impl Source for Mirrors {
     }
 
     /// If the spec still has all that picked the mirror, it is the original that has changed.
-    async fn cause(&self, Subject { synced, key, .. }: Subject<'_>, copy: &Meta) -> Result<Option<Cause>> {
-        let is_current = |mark: &str| {
-            self.mirror(synced).is_some_and(|mirror| {
-                mirror.children && mark == CHILD
-                    || synced.admits(&key.place.namespace) && selector_mark(mirror).as_deref() == Some(mark)
-            })
+    async fn cause(
+        &self,
+        Subject { pass, synced, key, .. }: Subject<'_>,
+        copy: &Meta,
+    ) -> Result<Option<Cause>> {
+        let types = pass.link.types();
+        let still_owns =
+            |resource: &str| types.iter().any(|it| it.id.resource == resource && self.may_own(it));
+        let is_current = |mark: &str| match mark.split_once(':') {
+            Some((CHILD, owners)) => self.has_children(synced) && owners.split(':').all(still_owns),
+            _ => {
+                synced.admits(&key.place.namespace)
+                    && self.mirror(synced).and_then(selector_mark).as_deref() == Some(mark)
+            }
         };
         let unchanged = copy.annotation(CLAIMED_BY).is_some_and(|record| record.split(',').all(is_current));
         Ok(Some(if unchanged { Cause::Unclaimed } else { Cause::Unbound }))

@@ -20,7 +20,9 @@ use crate::{
         Wanted,
         removal::{Cause, Evidence},
     },
-    link::{Config, Entry, Link, LinkState, Pass, Prepared, Role, Source, Subject, SyncedType},
+    link::{
+        Config, Entry, Link, LinkState, Pass, Prepared, ProviderState, Role, Source, Subject, SyncedType,
+    },
     object::{Kind, Meta, Object, Place, Problem, Result, problem},
     source::conflict,
 };
@@ -80,16 +82,25 @@ impl BoundSource {
                 BoundObject { orphaned, annotates: ours, unsent: true, ..BoundObject::of(object, None) };
             Duty::Unserved(marks, problem)
         };
+        // Any link that works can read the references, which may name an object on another provider.
+        let reader = || {
+            let may_follow =
+                self.references.has_any(resource) && object.annotation(markers::CLUSTER_ID).is_none();
+            let works = |it: &Peer| it.provider.is_connected() && it.provider.offers(resource) == Some(true);
+            peers.iter().position(works).filter(|_| may_follow)
+        };
         let (index, placement) = match question.route() {
             Route::Stays(index) => (index, Placement::Settled(question.placement_changed(index))),
-            Route::Goes(index) => (index, Placement::New),
+            Route::Goes(index) => {
+                match (peers.get(index).and_then(|it| held_up(config, &it.provider)), reader()) {
+                    (Some(problem), Some(reader)) => (reader, Placement::ByReference(problem)),
+                    _ => (index, Placement::New),
+                }
+            }
             Route::Waits(index, problem) => (index, Placement::Waits(problem)),
             Route::Nowhere(problem)
                 if problem.reason == Reason::AmbiguousProvider
-                    && self.references.has_any(resource)
-                    && let Some(index) = peers.iter().position(|peer| {
-                        peer.provider.is_connected() && peer.provider.offers(resource) == Some(true)
-                    }) =>
+                    && let Some(index) = reader() =>
             {
                 (index, Placement::ByReference(problem))
             }
@@ -108,22 +119,13 @@ impl BoundSource {
             Some(problem) if object.deleting() || self.is_orphaned(synced, object) => {
                 unserved(problem.clone().about(&provider.name), true)
             }
-            // The words of a failure vary, and each new one would be a write to every such object.
-            Some(problem)
+            Some(_)
                 if !synced.retiring
                     && (!matches!(placement, Placement::Settled(_))
-                        || link.entry(key, is_behind) == Some(true)) =>
+                        || link.entry(key, is_behind) == Some(true))
+                    && let Some(problem) = held_up(config, provider) =>
             {
-                let (name, binding) = (&provider.name, config.owner.binding());
-                unserved(
-                    Problem::new(
-                        problem.reason,
-                        format!(
-                            "it waits to be sent to provider {name}; Binding {binding} says what is wrong"
-                        ),
-                    ),
-                    true,
-                )
+                unserved(problem, true)
             }
             _ => Duty::Of(link.clone(), placement),
         }
@@ -197,6 +199,15 @@ impl BoundSource {
     }
 }
 
+/// What a provider's failure means for an object. Its own words vary, and each new one would be a write to every object.
+fn held_up(config: &Config, provider: &ProviderState) -> Option<Problem> {
+    let (reason, name, binding) = (provider.failure()?.reason, &provider.name, config.owner.binding());
+    Some(Problem::new(
+        reason,
+        format!("it waits to be sent to provider {name}; Binding {binding} says what is wrong"),
+    ))
+}
+
 #[async_trait]
 impl Source for BoundSource {
     fn has(&self, id: &TypeId) -> bool {
@@ -242,6 +253,7 @@ impl Source for BoundSource {
             placed: object.has_finalizer(markers::SYNC_FINALIZER)
                 && object.label(markers::PLACED_ON) == Some(&pass.provider_id)
                 && object.annotation(markers::BINDING) == Some(&pass.config.owner.to_string()),
+            unsent: matches!(placement, Placement::ByReference(_)),
             ..BoundObject::of(object, status)
         };
         let is_new = matches!(placement, Placement::New | Placement::ByReference(_));

@@ -1,6 +1,9 @@
 //! Keeping an object with those that it refers to: on the same provider, and after them.
 
-use bindery_api::markers::{CLUSTER_ID, PLACED_ON};
+use bindery_api::{
+    Reason,
+    markers::{CLUSTER_ID, PLACED_ON},
+};
 
 use super::{BoundSource, Naming, Place, rule::Placement};
 use crate::{
@@ -47,6 +50,8 @@ impl BoundSource {
         };
         self.references.rewrite(&naming, resource, namespace, body, &named, copy.as_ref());
         let may_move = !matches!(placement, Placement::Settled(_)) && object.annotation(CLUSTER_ID).is_none();
+        let answers =
+            |id: &str| config.group.providers().iter().any(|it| it.stands_for(id) && it.is_connected());
         let (mut references, mut is_decided) = (Vec::new(), false);
         for ((kind, place), found) in named.objects {
             let Some(other) =
@@ -58,6 +63,14 @@ impl BoundSource {
             let Some(found) = found else { continue };
             match found.label(PLACED_ON) {
                 Some(id) if provider.stands_for(id) => is_decided = true,
+                // It would be placed there, and so show no problem although it cannot be sent.
+                other
+                    if let Placement::ByReference(why) = placement
+                        && why.reason != Reason::AmbiguousProvider
+                        && !other.is_some_and(answers) =>
+                {
+                    return Err(hold(why.clone()));
+                }
                 Some(id) if may_move => return Err(Box::new(Intent::PlaceOn(id.to_owned()))),
                 Some(_) => {
                     let why = problem!(

@@ -252,8 +252,10 @@ impl Source for ClaimSource {
         if picked || !referrers::are_all_visible(pass, &self.claims) {
             return Ok(still_wanted);
         }
-        let unchanged = self.is_record_unchanged(subject, copy);
-        if !unchanged && pass.reader.replaced_origin(copy).is_none() {
+        // What referred to an import from a lost cluster may only have lost its status. This may be the last copy.
+        let is_inherited = pass.reader.replaced_origin(copy).is_some();
+        let unchanged = !is_inherited && self.is_record_unchanged(subject, copy);
+        if !unchanged && !is_inherited {
             return Ok(Some(Cause::Unbound));
         }
         let referrers = self.referrers(subject);
@@ -270,7 +272,14 @@ impl Source for ClaimSource {
         let Subject { pass, synced, key, source, since } = subject;
         let serves = !synced.retiring && !pass.config.tears_down(&key.place.namespace);
         if serves && self.is_referenced(&pass.link, key) {
-            return Ok(if matches!(source, SourceState::Absent) { Evidence::Clear } else { Evidence::InUse });
+            let is_needed = synced.id.flow == Flow::Export
+                && pass.link.read(|state| state.ledger.has_orphan_referrer(key));
+            return Ok(match source {
+                // A teardown may delete the Secret just before an object that is annotated to stay.
+                SourceState::Absent if is_needed => Evidence::UsedByReleased,
+                SourceState::Absent => Evidence::Clear,
+                _ => Evidence::InUse,
+            });
         }
         let inherited = |peer: &Link| peer.provider().former_ids.contains(&pass.provider_id);
         let has_heir = synced.id.flow == Flow::Import

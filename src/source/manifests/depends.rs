@@ -7,12 +7,17 @@ use kube::ResourceExt;
 
 use super::inputs::sources_digest;
 use crate::{
-    link::Pass,
+    link::Config,
     object::{Result, problem},
 };
 
-pub async fn check(pass: &Pass, spec: &BindingSpec, bindings: &[Arc<Binding>]) -> Result<()> {
-    let owner = &pass.config.owner;
+pub async fn check(
+    config: &Config,
+    cluster: &str,
+    spec: &BindingSpec,
+    bindings: &[Arc<Binding>],
+) -> Result<()> {
+    let owner = &config.owner;
     if let Some(cycle) = cycle(&owner.name, bindings) {
         return Err(problem!(
             DependencyNotReady,
@@ -26,10 +31,10 @@ pub async fn check(pass: &Pass, spec: &BindingSpec, bindings: &[Arc<Binding>]) -
         };
         let other =
             bindings.iter().find(|other| other.name_any() == *name).ok_or_else(|| waits("does not exist"))?;
-        obstacle(other, &pass.provider_id).map_or(Ok(()), |why| Err(waits(why)))?;
+        obstacle(other, cluster).map_or(Ok(()), |why| Err(waits(why)))?;
         if !other.spec.manifests.is_empty() {
             // One commit often changes both, and its status may still be about the last.
-            let digest = sources_digest(&pass.config.home, &owner.namespace, &other.spec).await;
+            let digest = sources_digest(&config.home, &owner.namespace, &other.spec).await;
             if digest.ok() != other.observed().and_then(|status| status.sources_digest.clone()) {
                 return Err(waits("has not applied its newest sources"));
             }

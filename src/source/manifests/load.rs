@@ -205,7 +205,7 @@ impl Memory {
             if assigned.set.revision != given {
                 if waits && !spec.depends_on.is_empty() && self.local.is_none() {
                     let neighbours = scope.neighbours.in_namespace(&config.owner.namespace);
-                    depends::check(pass, spec, &neighbours)
+                    depends::check(config, &pass.provider_id, spec, &neighbours)
                         .await
                         .inspect_err(|_| next = Some(assigned.set.clone()))?;
                 }

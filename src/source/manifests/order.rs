@@ -2,11 +2,14 @@
 
 use bindery_api::status::Flow;
 
-use super::{Kind, Pass, set::ManifestSet};
+use super::{
+    Kind, Pass,
+    set::{Manifest, ManifestSet},
+};
 use crate::{
     decide::{Health, Key, Verdict, order::deletion_rank},
     link::Entry,
-    object::{Crd, Place},
+    object::{Body, Crd, Place},
 };
 
 /// A kind that a webhook or the like must not get in front of, since it only waits for its CRD to be served.
@@ -23,6 +26,22 @@ pub fn awaited_kind<'a>(pass: &Pass, set: &'a ManifestSet) -> Option<&'a str> {
             !is_served(group, kind) && set.of_kind(group, kind).any(|it| versions.contains(&it.version));
         (awaited && pass.link.entry(&key, is_coming)?).then_some(&**kind)
     })
+}
+
+/// A workload that does not exist yet, beside the Service of a webhook. The webhook might keep out its own server.
+pub fn missing_server<'a>(pass: &Pass, set: &'a ManifestSet, configuration: &Body) -> Option<&'a Manifest> {
+    let (webhooks, types) = (configuration.get("webhooks")?.as_array()?, pass.link.types());
+    let is_near = |workload: &Manifest| {
+        webhooks.iter().any(|it| it["clientConfig"]["service"]["namespace"] == workload.namespace)
+    };
+    let exists = |workload: &Manifest| {
+        let synced =
+            types.iter().find(|it| it.id.flow == Flow::Manifest && it.kind.is("apps", &workload.kind));
+        synced.and_then(|it| {
+            pass.link.entry(&it.id.key(workload.place(&it.kind)), |entry| entry.copy.is_some())
+        }) == Some(true)
+    };
+    set.all().find(|it| it.group == "apps" && is_near(it) && !exists(it))
 }
 
 /// A copy that has to be gone before one of this kind is deleted, as an operator has to outlive its objects.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use flate2::Compression;
+use serde_json::Value;
 
 use super::{
     files::{Parsed, Usage},
@@ -36,7 +37,13 @@ pub fn pack(files: &Files) -> Result<Packed> {
         let written: Body = serde_json::from_str(json).unwrap_or_default();
         // Only the Binding knows whether expressions are filled in, and with what.
         let stand_in = &mut |expression: &str| Ok(bindery_api::markers::short_hash(expression, 8).into());
-        let mut object = template::fill(written.clone(), stand_in).unwrap_or(written);
+        let mut object = template::fill(written.clone(), stand_in).unwrap_or_else(|_| written.clone());
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            // The stand-in is text, where an expression may give a whole map.
+            let is_filled =
+                |field: &str| written["metadata"][field].as_str().is_some_and(|it| it.starts_with("${{"));
+            metadata.retain(|field, _| !(matches!(&**field, "labels" | "annotations") && is_filled(field)));
+        }
         parse::check(&mut object).map_err(|why| invalid(origin, why))?;
         let Manifest { group, kind, namespace, name, .. } =
             Manifest::new(String::new(), json.clone(), None, &object, "");

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use bindery_api::{
-    Binding, Reason,
+    Binding,
     markers::{Owner, RENDERED_FROM},
     status::{Flow, InventoryEntry, ProviderState as Phase, ProviderStatus},
 };
@@ -46,7 +46,7 @@ pub fn first_unapplied(pass: &Pass, set: &ManifestSet, rolls_back: bool) -> Opti
             let landed =
                 entry.copy.as_ref().is_some_and(|copy| *copy.digest == wanted.digest && !copy.deleting);
             let in_sync = match &entry.verdict {
-                Verdict::Trouble(problem) => problem.reason == Reason::Contested,
+                Verdict::Trouble(problem) => problem.of_repair,
                 verdict => matches!(verdict, Verdict::Synced(_)),
             };
             in_sync && (landed || provider.earlier_run(&key.place, &wanted).is_some())

@@ -3,14 +3,19 @@
 use bindery_api::markers::CREATED_IN;
 
 use crate::{
-    decide::rollout::Rollback,
+    decide::{rollout::Rollback, takes_volumes},
     link::Subject,
     object::{Holds, Kind, Object, Result, may_be_custom},
 };
 
-/// An older CRD could drop fields that objects have by now, and an older Job has done its work.
+/// An older CRD could drop fields that objects have by now, an older Job has done its work, and no volume can shrink.
 pub fn may_leave_alone(group: &str, kind: &str) -> bool {
-    matches!((group, kind), ("apiextensions.k8s.io", "CustomResourceDefinition") | ("batch", "Job"))
+    matches!(
+        (group, kind),
+        ("apiextensions.k8s.io", "CustomResourceDefinition")
+            | ("batch", "Job")
+            | ("", "PersistentVolume" | "PersistentVolumeClaim")
+    )
 }
 
 pub async fn leaves_alone(Subject { pass, synced, key, .. }: Subject<'_>) -> Result<bool> {
@@ -25,13 +30,9 @@ pub async fn may_delete(Subject { pass, synced, key, .. }: Subject<'_>, rollback
 }
 
 fn is_disposable(kind: &Kind, copy: &Object, undone: &[String]) -> bool {
-    let takes_volumes = copy
-        .body
-        .get("spec")
-        .is_some_and(|spec| spec["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete");
     let created_in = copy.metadata.annotation(CREATED_IN);
     kind.holds() == Holds::Itself
         && !may_be_custom(&kind.group)
-        && !takes_volumes
+        && !takes_volumes(&copy.body)
         && undone.iter().any(|revision| created_in == Some(revision))
 }

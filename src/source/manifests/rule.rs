@@ -21,7 +21,7 @@ use crate::{
         removal::{Cause, Evidence},
     },
     link::{Config, Pass, Prepared, Source, Subject, SyncedType, TypeProblem},
-    object::{Place, Result, problem},
+    object::{Place, Result, annotated_policy, problem},
     source::conflict,
 };
 
@@ -92,10 +92,24 @@ impl Source for Manifests {
             }
             Some(manifest) => {
                 let mut wanted = wanted(&synced.kind, manifest)?;
+                if let Some(rollback) = rollback.filter(|_| wanted.force) {
+                    wanted.force = rollback::may_delete(subject, &rollback).await?;
+                }
+                if synced.stage == Stage::Interceptors
+                    && is_new()
+                    && let Some(Manifest { kind, name, .. }) =
+                        order::missing_server(pass, &set, &wanted.object)
+                {
+                    return Ok(Intent::Hold(problem!(
+                        Progressing,
+                        "it waits until {kind} {name} has been created"
+                    ))
+                    .into());
+                }
                 let is_staged = self.scope().is_some_and(|scope| scope.resolved.spec.rollout.is_some());
                 wanted.revision = set.revision.clone().filter(|_| is_staged);
-                let annotation = annotation(&wanted.object, markers::DELETION_POLICY)
-                    .and_then(|policy| policy.parse().ok());
+                let annotation =
+                    annotation(&wanted.object, markers::DELETION_POLICY).and_then(annotated_policy);
                 Desired { annotation, ..Intent::Keep(wanted).into() }
             }
             None if !prunes => Intent::Spare.into(),
