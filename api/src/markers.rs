@@ -94,7 +94,7 @@ pub const CONFIDENTIAL: &str = "bindery.dev/confidential";
 
 /// Finalizer on a Binding, until it has let go of everything.
 pub const UNBIND_FINALIZER: &str = "bindery.dev/unbind";
-/// Finalizer on a kubeconfig Secret that a Binding uses.
+/// Finalizer on a kubeconfig Secret that a Binding uses, and on its renewed token.
 pub const SECRET_FINALIZER: &str = "bindery.dev/in-use";
 /// Annotation on a CRD that bindery installed: `<namespace>/<name>` of the Binding that defines it.
 pub const DEFINED_BY: &str = "bindery.dev/defined-by";

@@ -23,7 +23,7 @@ use super::{
     status::remembered,
 };
 use crate::{
-    cluster::{Connector, Session, kubeconfig::Allowances},
+    cluster::{Connector, ListQuery, Session, kubeconfig::Allowances},
     decide::{Ownership, Wanted, ignore},
     link::ProviderState,
     object::{Kind, Meta, Object, Place, Problem, Result, tidy},
@@ -148,12 +148,21 @@ impl Reviewer {
         if index.is_none() && !may_follow || is_new && !self.covers(binding, meta).await? {
             return Ok(None);
         }
-        if !asks(binding) {
-            return Ok(Some(Review::default()));
-        }
         let account = spec.service_account_name.as_ref().or(status.default_service_account.as_ref());
         let consumer = account
             .map_or_else(|| self.home.clone(), |account| self.home.acting_as(&owner.namespace, account));
+        // A tenant's provider gets to see only what a sweep could read for it.
+        let may_read = if account.is_some() {
+            match consumer.peek(&ListQuery::new(kind, &meta.namespace)).await {
+                Err(error) if error.is_forbidden() => false,
+                reply => reply.map(|_| true)?,
+            }
+        } else {
+            owner.namespace == self.namespace || owner.namespace == meta.namespace
+        };
+        if !may_read || !asks(binding) {
+            return Ok(may_read.then(Review::default));
+        }
         let kinds = bound(binding).map(|entry| (entry.into(), &entry.namespaces)).collect();
         let (naming, mut body) = (
             Naming { consumer: &consumer, owner: &owner, mapping: &spec.mapping, kinds },

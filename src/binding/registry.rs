@@ -8,6 +8,7 @@ use std::{
 use bindery_api::{
     Binding, ConditionType, Reason,
     binding::{Mapping, SchemaPolicy},
+    markers,
     status::Flow,
 };
 use kube::{
@@ -69,6 +70,11 @@ fn named_secrets(binding: &Binding) -> impl Iterator<Item = &str> {
 }
 
 pub fn uses_secret(binding: &Binding, secret: &Meta) -> bool {
+    if let Some(digest) = secret.label(markers::TOKEN_OF) {
+        // A selected Secret may have its token renewed before status names it.
+        return binding.spec.provider_selector.is_some()
+            || named_secrets(binding).any(|name| markers::short_hash(name, 32) == digest);
+    }
     let selector = binding.spec.provider_selector.clone().and_then(|labels| Selector::try_from(labels).ok());
     selector.is_some_and(|selector| selector.matches(&secret.labels))
         || named_secrets(binding).any(|name| name == secret.name)

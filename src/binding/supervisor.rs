@@ -333,7 +333,13 @@ impl Supervisor {
             let beats = heartbeat::run(config, self.binding.clone(), poll_window, self.recorder.clone());
             setup.heartbeat = Some(AbortOnDropHandle::new(tokio::spawn(beats)));
         }
+        let begins_rollouts = spec.rollout.is_some()
+            && !unbinding
+            && self.binding.status.as_ref().is_none_or(|it| it.rollout.is_none());
         setup.links.serve(Some(Pace { interval: spec.interval.get(), poll_window })).await;
+        if begins_rollouts {
+            setup.store_newest(&self.lasting.manifests);
+        }
     }
 
     fn keep_tokens_alive(&mut self) {

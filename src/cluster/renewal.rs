@@ -7,7 +7,7 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD},
 };
-use bindery_api::markers::{TOKEN_OF, short_hash};
+use bindery_api::markers::{SECRET_FINALIZER, TOKEN_OF, short_hash};
 use k8s_openapi::{
     api::{
         authentication::v1::{TokenRequest, TokenRequestStatus},
@@ -117,6 +117,8 @@ impl Renewal {
             "metadata": {
                 "name": self.successor.name,
                 "labels": { TOKEN_OF: label },
+                // Teardown needs it as much as the kubeconfig.
+                "finalizers": [SECRET_FINALIZER],
                 "ownerReferences": [{ "apiVersion": "v1", "kind": "Secret", "name": self.owner.name, "uid": self.owner.uid }],
             },
             "data": { KEY: STANDARD.encode(token) },

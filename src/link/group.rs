@@ -48,6 +48,8 @@ pub struct Record {
     /// The Jobs that have run on clusters which have no link, by their IDs.
     pub former_jobs: BTreeMap<String, Jobs>,
     pub newest: Newest,
+    /// The newest revision, once this process has stored it or found it stored.
+    pub in_store: Option<String>,
     /// The revisions that a roll-out may yet give to a provider.
     pub retained: BTreeSet<String>,
     pub unbound: Unbound,

@@ -144,3 +144,17 @@ fn a_new_certificate_is_trusted_before_it_is_served_and_without_a_service_nothin
     w.start(&FLAGS[..2]).wait_passes("poll", 1);
     assert!(!configuration(&w).exists());
 }
+
+#[test]
+fn an_object_that_the_bindings_account_may_not_read_is_not_sent_to_its_provider() {
+    let (w, _) = start();
+    let (proxy, account) = (w.proxy(&w.east), w.consumer.account(&w.ns, "team"));
+    account.grant(&w.ns, &crate::harness::widget_rights(&w.group));
+    w.bind_widgets_via(&proxy.kubeconfig(), json!({"admission": "Deny", "serviceAccountName": "team"}));
+    assert!(!wait_told(&w, 10, "Deny says the policy"));
+
+    account.grant(&w.ns, &[]);
+    proxy.forget();
+    apply(&w, "secret", 10, &["--dry-run=server"]).ok();
+    assert!(proxy.matching(|request| request.path.ends_with("/secret")).is_empty());
+}

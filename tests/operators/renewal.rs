@@ -188,3 +188,27 @@ fn a_binding_with_an_invalid_spec_renews_too_also_after_a_restart() {
     binding.wait_reason("Ready", "InvalidClaim");
     eventually("a successor", || successors(&w).len(), |count| *count == 1);
 }
+
+#[test]
+fn a_namespace_whose_first_token_no_longer_works_goes_with_its_copies() {
+    let w = World::managed();
+    w.start(&[]);
+    w.offer(&w.east);
+    let proxy = w.proxy(&w.east);
+    w.consumer.apply_all(export(&w, &[], &proxy.url(), 13 * HOUR, 11 * HOUR));
+    let binding = w.consumer.object(BINDING, &w.ns, "db");
+    binding.wait_ready();
+    w.consumer.wait_served(&w.widgets);
+    create(&w, "a");
+    let successor = successors(&w).remove(0);
+    let token = successor.data()["token"].as_str().unwrap().to_owned();
+    proxy.set_rule(move |request| Action::status(401).when(request.token != token));
+
+    w.controller().kill();
+    let namespace = w.consumer.object("v1/Namespace", "", &w.ns);
+    namespace.delete();
+    successor.wait("its deletion to begin", |seen| seen["metadata"]["deletionTimestamp"].is_string());
+    w.controller().restart();
+    w.widget(&w.east, "a").wait_gone();
+    namespace.wait_gone();
+}

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{app, connect, fail, fleet, plain, rollout, start, succeed, versions, wait_phase, web};
 use crate::{
-    harness::{CRD, Fate, SECRET, World, fate, merged, wait_fate, with},
+    harness::{Action, CRD, Fate, Request, SECRET, World, fate, merged, wait_fate, with},
     manifests::{JOB, annotated, completed, config_map, copy_of, job, manifest, publish, workload},
 };
 
@@ -172,7 +172,7 @@ fn reverting_the_sources_before_a_rollback_has_ended_deletes_nothing_that_was_ad
     publish(&w, &[config_map("settings", "2"), config_map("adopted", ""), config_map("created", "")]);
     wait_phase(&binding, "AwaitingApproval");
 
-    proxy.set_rule(|_| crate::harness::Action::status(503));
+    proxy.set_rule(|_| Action::status(503));
     binding.wait_reason("Connected", "Unreachable");
     crate::harness::assert_mentions(&rollout(&w, "undo", &[]).failed(), &["not yet back", "east"]);
     publish(&w, &[config_map("settings", "1")]);
@@ -283,4 +283,28 @@ fn a_retry_of_a_return_to_the_previous_revision_does_not_skip_the_canary_that_it
     crate::harness::eventually("the retry", starts, |count| *count > before);
     assert_eq!(wait_phase(&binding, "Failed")["stage"], "canary");
     assert!(!west.exists());
+}
+
+#[test]
+fn the_running_revision_counts_as_complete_only_once_it_is_stored() {
+    let w = World::idle();
+    let (home, east) = (w.start_behind_proxy(&[]), w.proxy(&w.east));
+    connect(&w, "east", &east.kubeconfig(), "canary");
+    publish(&w, &[config_map("settings", "1")]);
+    let binding = w.bind("main", fleet(Value::Null));
+    let revision = binding.wait_synced(1)["status"]["revision"].clone();
+    // The pass that repairs this keeps the revision parsed.
+    east.set_rule(|request| Action::Hang.when(request.is_write()));
+    w.config_map(&w.east, "settings").delete();
+    east.wait_requests(2, Request::is_write);
+    let stores = |request: &Request| request.is_write() && request.path.contains("/secrets/bindery-");
+    home.set_rule(move |request| Action::status(403).when(stores(request)));
+
+    binding.patch(json!({"spec": {"rollout": plain()}}));
+    home.wait_requests(1, stores);
+    assert_eq!(binding.wait_field("/status/observedGeneration", 2)["status"]["rollout"], Value::Null);
+    home.heal();
+    wait_phase(&binding, "Complete");
+    let secrets = w.consumer.list(SECRET, &w.ns);
+    assert!(secrets.iter().any(|it| it["metadata"]["labels"]["bindery.dev/revision"] == revision));
 }

@@ -128,8 +128,7 @@ impl Supervisor {
         }
         self.resuming &= !mail.manifests || self.setup.is_none();
         let group = &self.lasting.group;
-        let (manifests, newest) =
-            (Extent::flow(Flow::Manifest), group.record.borrow().newest.revision.clone());
+        let newest = group.record.borrow().newest.revision.clone();
         for link in group.links() {
             let provider = link.provider();
             if mail.missed || mail.credentials.contains(&provider.secret.name) {
@@ -138,10 +137,10 @@ impl Supervisor {
             if mail.credentials.contains(&provider.secret.name)
                 && self.is_relabelled(&provider.secret.name).await
             {
-                link.tell(Event::Changed(manifests.clone())).await;
+                link.tell(changed()).await;
             }
             if mail.dependencies && (provider.given != newest || newest.is_none()) {
-                link.send(Event::Check(manifests.clone()));
+                link.send(Event::Check(Extent::flow(Flow::Manifest)));
             }
         }
         if mail.manifests {
@@ -149,7 +148,7 @@ impl Supervisor {
                 |setup: &&mut Setup| setup.resolved.spec.rollout.is_some() && !setup.links.is_paused();
             match self.setup.as_mut().filter(is_staged) {
                 Some(setup) => setup.read_sources(&self.lasting.manifests).await,
-                None => group.tell_all(|| Event::Changed(manifests.clone())).await,
+                None => group.tell_all(changed).await,
             }
         }
         let extent = Extent { all: mail.missed, resources: mail.crds, ..Extent::default() };
@@ -165,19 +164,27 @@ impl Supervisor {
     }
 }
 
+fn changed() -> Event {
+    Event::Changed(Extent::flow(Flow::Manifest))
+}
+
 impl Setup {
     /// Under a roll-out, each provider keeps its revision until its turn. So new sources are news only to a link that is
     /// busy or in trouble, unless they are broken. The first link's sweep keeps the Binding from being Ready meanwhile.
     async fn read_sources(&mut self, memory: &Arc<Memory>) {
-        let changed = || Event::Changed(Extent::flow(Flow::Manifest));
-        let (config, scope, memory) = (self.links.config(), self.bound.scope.clone(), memory.clone());
         self.reading = None;
-        for (index, link) in config.group.links().iter().enumerate() {
+        for (index, link) in self.links.config().group.links().iter().enumerate() {
             if index == 0 || link.read(|state| !state.knows_every_key() || !state.type_problems().is_empty())
             {
                 link.tell(changed()).await;
             }
         }
+        self.store_newest(memory);
+    }
+
+    /// It needs no provider to answer.
+    pub(super) fn store_newest(&mut self, memory: &Arc<Memory>) {
+        let (config, scope, memory) = (self.links.config(), self.bound.scope.clone(), memory.clone());
         self.reading = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             if Box::pin(memory.newest(&config, &scope)).await.is_err() {
                 config.group.tell_all(changed).await;

@@ -57,10 +57,13 @@ impl Supervisor {
             self.preflight.as_ref().filter(|running| Some(&running.attempt) == self.attempt().as_ref());
         let preflight = running.and_then(|running| running.result.borrow().clone());
         let annotation = |name| self.binding.annotations().get(name).map(String::as_str);
+        // People take the first progress for the sign that a rollback can return to what is running.
+        let may_begin =
+            self.status().rollout.is_some() || self.lasting.group.record.borrow().in_store.is_some();
         let decision = decide(&Input {
             spec,
             stored: self.status().rollout.as_deref(),
-            newest: status.revision.as_deref(),
+            newest: status.revision.as_deref().filter(|_| may_begin),
             source: status.source_revisions.first().map(|it| it.revision.clone()).unwrap_or_default(),
             baseline: baseline(status),
             providers: &providers,

@@ -283,30 +283,39 @@ impl Memory {
             }
             _ => loaded.latest = Some((newest.clone(), Instant::now())),
         }
-        let revision =
-            match (loaded.find(|revision| revision.content.sources_digest == digest), &loaded.failure) {
-                (Some(revision), _) => revision,
-                (_, Some((failed, problem, when)))
-                    if *failed == digest
-                        && (problem.reason == Reason::InvalidManifest || when.elapsed() < SHARED_FAILURE) =>
-                {
-                    return Err(problem.clone());
-                }
-                _ => {
-                    let revision = Box::pin(unpack(inputs, &mut loaded, config, scope)).await;
-                    loaded.unpacking = Download::default();
-                    loaded.failure =
-                        revision.as_ref().err().map(|problem| (digest, problem.clone(), Instant::now()));
-                    revision?
-                }
-            };
+        // A pass may still have it from before it had to be stored, or may have been cancelled while storing it.
+        let in_store = config.group.record.borrow().in_store.clone();
+        let is_ready = |revision: &Revision| {
+            revision.content.sources_digest == digest
+                && (!stores(config, scope) || in_store.as_ref() == Some(&revision.id))
+        };
+        let revision = match (loaded.find(is_ready), &loaded.failure) {
+            (Some(revision), _) => revision,
+            (_, Some((failed, problem, when)))
+                if *failed == digest
+                    && (problem.reason == Reason::InvalidManifest || when.elapsed() < SHARED_FAILURE) =>
+            {
+                return Err(problem.clone());
+            }
+            _ => {
+                let revision = Box::pin(unpack(inputs, &mut loaded, config, scope)).await;
+                loaded.unpacking = Download::default();
+                loaded.failure =
+                    revision.as_ref().err().map(|problem| (digest, problem.clone(), Instant::now()));
+                revision?
+            }
+        };
         newest.revision = Some(revision.id.clone());
-        config
-            .group
-            .record
-            .send_if_modified(|record| std::mem::replace(&mut record.newest, newest) != record.newest);
+        config.group.record.send_if_modified(|record| {
+            record.in_store = stores(config, scope).then(|| revision.id.clone());
+            std::mem::replace(&mut record.newest, newest) != record.newest
+        });
         Ok(revision)
     }
+}
+
+fn stores(config: &Config, scope: &Scope) -> bool {
+    store::is_needed(&scope.resolved.spec) && !config.writer.is_dry_run()
 }
 
 /// Parses the sources, unless the store has them; and stores them, if they may be needed again.
@@ -334,9 +343,7 @@ async fn unpack(
         }
     };
     let revision = loaded.keep(content, config).await?;
-    if let Some(binding) =
-        config.binding.as_ref().filter(|_| store::is_needed(spec) && !config.writer.is_dry_run())
-    {
+    if let Some(binding) = config.binding.as_ref().filter(|_| stores(config, scope)) {
         let mut needed = config.group.record.borrow().retained.clone();
         needed.extend(config.group.providers().iter().filter_map(|provider| provider.given.clone()));
         store::write(&config.home, &config.owner, &binding.uid, &revision, &needed).await?;
