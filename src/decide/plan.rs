@@ -11,7 +11,7 @@ use bindery_api::{Reason, binding::DeletionPolicy, markers::DELETION_POLICY};
 use super::{
     desired::{BoundObject, Desired, Intent, Wanted},
     drift,
-    facts::{Facts, Observation},
+    facts::{Facts, Observation, Ownership},
     health::Health,
     removal::{Case, Cause, Deletion, Evidence, Removal, decide},
     rewrite::Purpose,
@@ -85,7 +85,7 @@ pub enum Action {
     Release {
         orphaned: bool,
     },
-    /// Take the marks of its release from a copy that has an owner again.
+    /// Make a copy ours, and take the marks of its release from it.
     ForgetRelease,
     /// Take our marks from the bound object. If its copy is `unreached`, first record that it keeps its owner label.
     LetGo {
@@ -195,6 +195,10 @@ fn keep(situation: &Situation<'_>, wanted: &Wanted) -> Plan {
         // Never for a denial: the field that a policy minds may be a lock which somebody has set on purpose.
         (Some(_), Refusal::Invalid | Refusal::Unconvertible) if is_due(Purpose::Unblock) => {
             return Action::Rewrite(Purpose::Unblock).into();
+        }
+        // Only a copy of ours is replaced, and the update that would have taken it back is what is refused.
+        (Some(_), Refusal::Invalid) if wanted.force && facts.ownership == Ownership::Released => {
+            return Action::ForgetRelease.into();
         }
         (Some(problem), _) if wanted.force && ours && problem.reason == Reason::Rejected => {
             match replace(situation, wanted, facts) {

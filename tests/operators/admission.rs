@@ -150,7 +150,12 @@ fn an_object_that_the_bindings_account_may_not_read_is_not_sent_to_its_provider(
     let (w, _) = start();
     let (proxy, account) = (w.proxy(&w.east), w.consumer.account(&w.ns, "team"));
     account.grant(&w.ns, &crate::harness::widget_rights(&w.group));
-    w.bind_widgets_via(&proxy.kubeconfig(), json!({"admission": "Deny", "serviceAccountName": "team"}));
+    w.offer(&w.consumer);
+    let resources = json!([{"name": w.widgets, "schema": "External"}]);
+    w.bind_widgets_via(
+        &proxy.kubeconfig(),
+        json!({"admission": "Deny", "serviceAccountName": "team", "resources": resources}),
+    );
     assert!(!wait_told(&w, 10, "Deny says the policy"));
 
     account.grant(&w.ns, &[]);

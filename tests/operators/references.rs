@@ -201,3 +201,30 @@ fn an_outage_of_the_default_provider_holds_up_only_what_belongs_there() {
     );
     w.widget(&w.consumer, "plain").wait_field(PROBLEM, Value::Null);
 }
+
+#[test]
+fn a_released_copy_outranks_a_reference_to_another_provider() {
+    let w = World::new();
+    for (name, cluster) in [("east", &w.east), ("west", &w.west)] {
+        cluster.install(widget_crd(&w));
+        cluster.install(gadget_crd(&w));
+        w.connect(name, &cluster.kubeconfig());
+    }
+    let spec =
+        merged(merged(referring(&w), providers(&["east", "west"])), json!({"defaultProvider": "east"}));
+    let binding = w.bind("main", spec.clone());
+    binding.wait_ready();
+    w.consumer.wait_served(&gadgets(&w));
+    w.consumer.wait_served(&w.widgets);
+    let object = w.widget(&w.consumer, "db");
+    object.apply(json!({"spec": {"size": 1}}));
+    gadget(&w, &w.consumer, &w.ns, "ca")
+        .apply(json!({"metadata": {"annotations": {"provider.kube-bind.io/cluster-id": "west"}}}));
+    binding.wait_synced(2);
+    binding.delete();
+    binding.wait_gone();
+
+    object.patch(json!({"spec": {"issuerRef": {"name": "ca"}}}));
+    w.bind("main", spec).wait_problem("db", "PlacementChanged");
+    assert!(!w.widget(&w.west, "db").exists());
+}

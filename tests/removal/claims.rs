@@ -192,3 +192,21 @@ fn a_database_that_is_annotated_to_stay_in_any_spelling_keeps_its_password_which
         wait_fate(&site.widget(&w.east, "db"), Released);
     }
 }
+
+#[test]
+fn an_immutable_export_that_was_released_is_replaced_when_its_source_returns_changed() {
+    let w = World::new();
+    let (source, copy) = (w.secret(&w.consumer, "password"), w.secret(&w.east, "password"));
+    let seal = |value: &str| source.apply(json!({"immutable": true, "stringData": {"key": value}}));
+    seal("old");
+    let claims = claiming(&[export(json!({"names": ["password"]}))]);
+    let binding = w.bind_widgets(claims.clone());
+    copy.wait_data(json!({"key": "old"}));
+    binding.patch(json!({"spec": {"permissionClaims": null}}));
+    wait_fate(&copy, Released);
+    source.delete();
+    seal("new");
+    binding.patch(json!({"spec": claims}));
+    copy.wait_data(json!({"key": "new"}));
+    binding.wait_synced(1);
+}

@@ -132,17 +132,23 @@ fn a_crd_that_is_deleted_during_the_search_hides_no_copy() {
 #[test]
 fn an_orphaned_database_and_its_password_go_only_by_their_own_names() {
     let w = World::new();
-    let site = Site::new(&w, "team").furnish(json!({}));
-    site.binding.wait_synced(4);
-    site.widget(&w.consumer, "db").annotate(DELETION_POLICY, "Orphan");
-    site.binding.sweep();
-    site.binding.delete();
-    site.binding.wait_gone();
-    let prune = |names: &[&str]| {
-        let usual = ["prune", "--released", "main", "-n", &site.ns, "--kubeconfig-secret", "east", "--yes"];
-        w.cli(&w.consumer, &[&usual[..], names].concat()).ok();
-        [site.widget(&w.east, "db"), site.secret(&w.east, "password")].map(|it| fate(&it))
-    };
-    assert_eq!([prune(&[]), prune(&[&site.widgets]), prune(&["secrets"])], [[Released; 2]; 3]);
-    assert_eq!(prune(&[&format!("{}/db", site.widgets), "secrets/password"]), [Gone; 2]);
+    for early in [true, false] {
+        let site = Site::new(&w, &format!("team-{early}")).furnish(json!({}));
+        site.binding.wait_synced(4);
+        if early {
+            site.widget(&w.consumer, "db").annotate(DELETION_POLICY, "Orphan");
+            site.binding.sweep();
+        }
+        site.binding.delete();
+        site.binding.wait_gone();
+        site.widget(&w.east, "db").annotate(DELETION_POLICY, (!early).then_some("Orphan"));
+        let prune = |names: &[&str]| {
+            let usual =
+                ["prune", "--released", "main", "-n", &site.ns, "--kubeconfig-secret", "east", "--yes"];
+            w.cli(&w.consumer, &[&usual[..], names].concat()).ok();
+            [site.widget(&w.east, "db"), site.secret(&w.east, "password")].map(|it| fate(&it))
+        };
+        assert_eq!([prune(&[]), prune(&[&site.widgets]), prune(&["secrets"])], [[Released; 2]; 3]);
+        assert_eq!(prune(&[&format!("{}/db", site.widgets), "secrets/password"]), [Gone; 2]);
+    }
 }

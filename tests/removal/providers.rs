@@ -151,7 +151,8 @@ fn an_import_that_a_status_names_outlasts_the_loss_of_that_status_with_its_clust
     offer_both(&w);
     declare(&w, "east", &w.east);
     let claim = json!({"resource": "secrets", "direction": "FromProvider", "references": [{"resource": w.widgets, "jsonPath": ".status.secretName"}]});
-    let binding = w.bind("main", w.widget_spec(json!({"permissionClaims": [claim]})));
+    let binding =
+        w.bind("main", w.widget_spec(json!({"permissionClaims": [claim], "deletionPolicy": "Delete"})));
     binding.wait_ready();
     w.consumer.wait_served(&w.widgets);
     let (object, imported) = (create(&w, "db"), w.secret(&w.consumer, "ca"));

@@ -263,10 +263,10 @@ fn what_an_undo_has_spared_changes_stage_by_stage_when_the_sources_follow() {
 #[test]
 fn a_retry_of_a_return_to_the_previous_revision_does_not_skip_the_canary_that_it_has_failed_on() {
     let w = World::new();
-    let first = [config_map("settings", "1"), job("migrate-1", "db:1")];
+    let first = [app(1)[0].clone(), job("migrate-1", "db:1")];
     let (binding, _) = start(&w, &first, plain());
     let [east, west] = [&w.east, &w.west].map(|cluster| cluster.object(JOB, &w.ns, "migrate-1"));
-    publish(&w, &[config_map("settings", "2")]);
+    publish(&w, &first[..1]);
     west.wait_gone();
     binding.wait_ready();
     rollout(&w, "undo", &[]).ok();
@@ -274,8 +274,9 @@ fn a_retry_of_a_return_to_the_previous_revision_does_not_skip_the_canary_that_it
 
     publish(&w, &first);
     east.wait_exists();
-    let conditions = ["FailureTarget", "Failed"].map(|name| json!({"type": name, "status": "True"}));
-    east.patch_status(json!({"startTime": "2025-01-01T00:00:00Z", "failed": 1, "conditions": conditions}));
+    // The older Job breaks what has not changed.
+    fail(&w, &w.east, 1);
+    east.patch_status(completed());
     wait_phase(&binding, "Failed");
     let starts = || binding.events().iter().filter(|it| it["reason"] == "RolloutStarted").count();
     let before = starts();

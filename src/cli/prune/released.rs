@@ -99,7 +99,8 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
 fn keep_exports_of_orphans(copies: &mut [Found]) {
     let is_bound_orphan = |copy: &&Found| {
         crate::object::may_be_custom(&copy.served.kind.group)
-            && copy.meta.annotation(markers::ORPHANED).is_some()
+            && (copy.meta.annotation(markers::ORPHANED).is_some()
+                || copy.meta.deletion_policy() == Some(DeletionPolicy::Orphan))
     };
     let place = |copy: &Found| (copy.provider.clone(), copy.meta.namespace.clone());
     let places: BTreeSet<_> = copies.iter().filter(is_bound_orphan).map(place).collect();

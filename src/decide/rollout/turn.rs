@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use bindery_api::{Reason, status::ProviderStep as State};
+use bindery_api::{
+    Reason,
+    status::{ProviderStep as State, RolloutStatus},
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Fault, Provider, Seen, Step};
@@ -40,7 +43,14 @@ impl Step<'_> {
             return false;
         }
         // What an unfinished revision has broken must not be excused in the next, and so reach later stages.
-        if provider.given.as_ref().is_none_or(|given| !self.progress.unfinished.contains(given)) {
+        // The previous revision is never among those, although a return to it may have failed too.
+        let RolloutStatus { unfinished, history, revision, .. } = &self.progress;
+        let is_retry = history.get(1).is_some_and(|earlier| earlier.revision == *revision);
+        if provider
+            .given
+            .as_ref()
+            .is_none_or(|given| !(unfinished.contains(given) || is_retry && given == revision))
+        {
             let digests = faults.iter().filter_map(|fault| fault.digest.clone());
             self.turn(provider).already_unhealthy = digests.take(MOST_EXCUSED).collect();
         }

@@ -120,8 +120,7 @@ impl Reconcile<'_> {
 
     /// An apply leaves these marks alone, since a patch has set them.
     pub async fn forget_release(&mut self) {
-        let marks =
-            json!({ "labels": { markers::RELEASED_BY: null }, "annotations": { markers::ORPHANED: null } });
+        let marks = json!({ "labels": { markers::OWNER: self.pass.config.label, markers::RELEASED_BY: null }, "annotations": { markers::ORPHANED: null } });
         let reply = self
             .write(End::Copy, Request::Patch("", &self.observed().patch(marks)), Some(Effect::Update))
             .await;

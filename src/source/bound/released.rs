@@ -15,11 +15,16 @@ use crate::{
 /// How long a provider that does not answer holds up an object which shows no sign of ever having had a copy.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// The ID of another provider that has a released copy of this object. `waited` is how long they have had to
-/// answer.
-pub async fn find(subject: Subject<'_>, object: &Meta, waited: Duration) -> Result<Option<String>> {
+/// The ID of a provider that has a released copy of this object. This link's own is asked only if the object
+/// `is_leaving` it. `waited` is how long they have had to answer.
+pub async fn find(
+    subject: Subject<'_>,
+    object: &Meta,
+    is_leaving: bool,
+    waited: Duration,
+) -> Result<Option<String>> {
     let Subject { pass, synced, .. } = subject;
-    for peer in pass.config.group.links().iter().filter(|peer| **peer != pass.link) {
+    for peer in pass.config.group.links().iter().filter(|peer| is_leaving || **peer != pass.link) {
         let state = peer.provider();
         if state.role != Role::Active || state.offers(&synced.id.resource) == Some(false) {
             continue;

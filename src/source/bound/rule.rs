@@ -189,12 +189,12 @@ impl BoundSource {
     }
 
     /// Where an object that is about to be placed belongs instead, if an unbind has left its copy there.
-    async fn earlier_place(&self, subject: Subject<'_>, object: &Meta) -> Option<Intent> {
+    async fn earlier_place(&self, subject: Subject<'_>, object: &Meta, is_leaving: bool) -> Option<Intent> {
         let waited = self.scope.configured.elapsed();
         if object.age() <= waited || object.annotation(markers::CLUSTER_ID).is_some() {
             return None;
         }
-        let found = released::find(subject, object, waited).await.transpose()?;
+        let found = released::find(subject, object, is_leaving, waited).await.transpose()?;
         Some(found.map_or_else(Intent::Hold, Intent::PlaceOn))
     }
 }
@@ -263,7 +263,8 @@ impl Source for BoundSource {
             return Ok(intent.into());
         }
         if is_new && matches!(intent, Intent::Unread | Intent::Keep(_) | Intent::PlaceOn(_)) {
-            intent = Box::pin(self.earlier_place(subject, object)).await.unwrap_or(intent);
+            let is_leaving = matches!(intent, Intent::PlaceOn(_));
+            intent = Box::pin(self.earlier_place(subject, object, is_leaving)).await.unwrap_or(intent);
         }
         Ok(Desired { intent, bound: Some(bound), annotation: object.deletion_policy() })
     }

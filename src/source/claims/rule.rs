@@ -243,17 +243,17 @@ impl Source for ClaimSource {
 
     async fn cause(&self, subject: Subject<'_>, copy: &Meta) -> Result<Option<Cause>> {
         let Subject { pass, synced, key, source, since } = subject;
-        // A cluster that has replaced the one that an import came from may only not have it yet.
-        if matches!(source, SourceState::Absent) && pass.reader.replaced_origin(copy).is_none() {
-            return Ok(Some(Cause::Unclaimed));
+        let (still_wanted, is_inherited) =
+            (synced.retiring.then_some(Cause::Unbound), pass.reader.replaced_origin(copy).is_some());
+        // A cluster that has replaced the one that an import came from may only not have it yet, and this may be the last copy.
+        if matches!(source, SourceState::Absent) {
+            return Ok(if is_inherited { still_wanted } else { Some(Cause::Unclaimed) });
         }
-        let still_wanted = synced.retiring.then_some(Cause::Unbound);
         let picked = self.is_picked(&pass.link, synced, key, source.meta().unwrap_or(copy));
         if picked || !referrers::are_all_visible(pass, &self.claims) {
             return Ok(still_wanted);
         }
-        // What referred to an import from a lost cluster may only have lost its status. This may be the last copy.
-        let is_inherited = pass.reader.replaced_origin(copy).is_some();
+        // What referred to an import from a lost cluster may only have lost its status.
         let unchanged = !is_inherited && self.is_record_unchanged(subject, copy);
         if !unchanged && !is_inherited {
             return Ok(Some(Cause::Unbound));
