@@ -8,6 +8,6 @@ mod problem;
 pub use condition::{condition, now, since};
 pub use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
 pub use kind::{Holds, Kind, Place, group_path, may_be_custom};
-pub use meta::{Body, ManagedFields, Meta, Object, PackedMeta, Version, annotated_policy};
+pub use meta::{Body, ManagedFields, Meta, Object, PackedMeta, Version, annotated_policy, may_embed_object};
 pub(crate) use problem::problem;
 pub use problem::{Problem, Result, tidy};

@@ -112,7 +112,8 @@ pub fn remember(status: &mut BindingStatus, spec: &BindingSpec, reports: &Report
 
 /// What the links of a Binding share, as it is stored.
 pub fn record(binding: &Binding) -> Record {
-    let status = &binding.status.clone().unwrap_or_default();
+    let none = BindingStatus::default();
+    let status = binding.status.as_ref().unwrap_or(&none);
     let (inventory, orphaned_on) = (status.inventory.clone(), status.orphaned_on.clone());
     let newest = Newest {
         revision: status.revision.clone(),

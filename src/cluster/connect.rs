@@ -19,7 +19,7 @@ use super::{
     session::Session,
     transport::Lifetime,
 };
-use crate::object::{Meta, Place, Problem, Result, problem};
+use crate::object::{Meta, Place, Problem, Result, may_embed_object, problem};
 
 /// Makes provider clients from the kubeconfig Secrets of one namespace.
 #[derive(Clone)]
@@ -61,10 +61,11 @@ pub struct Marks {
 impl Marks {
     pub fn of(secret: Meta) -> Self {
         // Some tools keep a copy of the whole Secret in an annotation. Ours change with each token.
-        const LEFT_OUT: [&str; 4] =
-            ["kubectl.kubernetes.io/", "kapp.k14s.io/", "objectset.rio.cattle.io/", PREFIX];
+        const LEFT_OUT: [&str; 2] = ["kubectl.kubernetes.io/", PREFIX];
         let Meta { labels, mut annotations, .. } = secret;
-        annotations.retain(|name, _| !LEFT_OUT.iter().any(|start| name.starts_with(start)));
+        annotations.retain(|name, _| {
+            !may_embed_object(name) && !LEFT_OUT.iter().any(|start| name.starts_with(start))
+        });
         Self { labels, annotations }
     }
 }

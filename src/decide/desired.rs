@@ -9,7 +9,7 @@ use bindery_api::{
 use serde_json::{Map, Value, json};
 
 use super::{Facts, StatusDigest, drift, ignore, key::Reference, removal::Cause, status::SourceStatus};
-use crate::object::{Body, Kind, Meta, Object, Problem, Version};
+use crate::object::{Body, Kind, Meta, Object, Problem, Version, may_embed_object};
 
 /// What is known of a source.
 #[derive(Clone, Debug, Default)]
@@ -167,17 +167,15 @@ fn is_ours_or_kubectls(name: &str) -> bool {
 
 /// A tool in the other cluster would take an object with one of these for its own, and prune it.
 fn is_tracking_mark(name: &str, value: &str) -> bool {
-    const TOOLS: [&str; 7] = [
+    const TOOLS: [&str; 5] = [
         "argocd.argoproj.io/",
         "kustomize.toolkit.fluxcd.io/",
         "helm.toolkit.fluxcd.io/",
         "meta.helm.sh/",
         "applyset.kubernetes.io/",
-        // These two also keep the whole object in an annotation, with the keys that a claim withholds.
-        "kapp.k14s.io/",
-        "objectset.rio.cattle.io/",
     ];
     TOOLS.iter().any(|prefix| name.starts_with(prefix))
+        || may_embed_object(name)
         || matches!(name, "app.kubernetes.io/instance" | markers::CLUSTER_ID)
         || name.starts_with(markers::PREFIX) && name != markers::DELETION_POLICY
         || name == "app.kubernetes.io/managed-by" && value == "Helm"

@@ -98,6 +98,7 @@ struct Subject<'a> {
 
 /// The kstatus verdict on a copy, in text that is fit for a status.
 pub fn health_of(kind: &Kind, object: &Object, has_status: bool, checks: &HealthChecks) -> Health {
+    let check = checks.of(kind);
     let subject = Subject {
         group: &kind.group,
         kind: &kind.name,
@@ -107,9 +108,9 @@ pub fn health_of(kind: &Kind, object: &Object, has_status: bool, checks: &Health
         body: &object.body,
         awaits_status: has_status && may_be_custom(&kind.group) && !builtin::gets_no_status(kind),
         ready_condition: None,
-        has_check: checks.of(kind).is_some(),
+        has_check: check.is_some(),
     };
-    let mut verdict = match checks.of(kind) {
+    let mut verdict = match check {
         None => judge(&subject),
         Some(Check::Condition(name)) => judge(&Subject { ready_condition: Some(name), ..subject }),
         Some(Check::Expressions(check)) => unobserved(&subject).unwrap_or_else(|| check.judge(object)),

@@ -135,6 +135,11 @@ impl Version {
     }
 }
 
+/// Whether a label or annotation is of kapp or Rancher, which keep the whole object in one, secret values and all.
+pub fn may_embed_object(name: &str) -> bool {
+    ["kapp.k14s.io/", "objectset.rio.cattle.io/"].iter().any(|prefix| name.starts_with(prefix))
+}
+
 /// What a value of `bindery.dev/deletion-policy` means. Whoever writes `orphan`, `Retain` or `Protect` wants the copy kept.
 pub fn annotated_policy(value: &str) -> Option<DeletionPolicy> {
     match value {

@@ -114,16 +114,10 @@ fn an_empty_set_that_the_source_drops_goes_although_nobody_owns_it() {
 #[test]
 fn force_says_why_it_does_not_replace() {
     let w = World::new();
-    let admission = |kind| w.east.object(&format!("admissionregistration.k8s.io/v1/{kind}"), "", &w.id);
-    admission("ValidatingAdmissionPolicy").apply(json!({"spec": {
-        "matchConstraints": {
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": w.ns}},
-            "resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["UPDATE"]}],
-        },
-        "validations": [{"expression": "object.data == oldObject.data", "reason": "Forbidden", "message": "it is locked"}],
-    }}));
-    admission("ValidatingAdmissionPolicyBinding")
-        .apply(json!({"spec": {"policyName": w.id, "validationActions": ["Deny"]}}));
+    w.deny(
+        &json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["UPDATE"]}),
+        &json!({"expression": "object.data == oldObject.data", "reason": "Forbidden", "message": "it is locked"}),
+    );
     let edition = |value: &str| {
         let ports = json!([{"port": 80, "nodePort": 30071}]);
         let body = json!({"spec": {"type": "LoadBalancer", "loadBalancerClass": value, "ports": ports}});
@@ -188,16 +182,10 @@ fn a_plain_edit_of_an_adopted_copy_is_one_write_and_no_dry_run() {
 #[test]
 fn a_policy_that_keeps_a_dropped_account_in_place_is_reported() {
     let w = World::new();
-    let admission = |kind| w.east.object(&format!("admissionregistration.k8s.io/v1/{kind}"), "", &w.id);
-    admission("ValidatingAdmissionPolicy").apply(json!({"spec": {
-        "matchConstraints": {
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": w.ns}},
-            "resourceRules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["*"]}],
-        },
-        "validations": [{"expression": "has(object.spec.template.spec.serviceAccountName)", "message": "name an account"}],
-    }}));
-    let policy = admission("ValidatingAdmissionPolicyBinding");
-    policy.apply(json!({"spec": {"policyName": w.id, "validationActions": ["Deny"]}}));
+    let policy = w.deny(
+        &json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["*"]}),
+        &json!({"expression": "has(object.spec.template.spec.serviceAccountName)", "message": "name an account"}),
+    );
     let (web, account) = (deployment("web", 1), format!("{POD}/serviceAccountName"));
     let copy = copy_of(&w, &w.east, &web);
     let dry_run = || w.east.request(Verb::Apply, &format!("{}?dryRun=All", copy.path()), &web);

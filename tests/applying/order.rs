@@ -8,23 +8,26 @@ use crate::{
     manifests::{JOB, completed, config_map, copy_of, deliver, deployment, job, manifest, publish, spec},
 };
 
-#[test]
-fn what_a_workload_needs_goes_before_it_and_a_webhook_goes_last() {
-    let w = World::new();
+const WEBHOOKS: &str = "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration";
+
+/// Nothing serves it, so it keeps new workloads and Widgets out of the test's namespace.
+fn closed_webhook(w: &World, client: &Value) -> Value {
     let hook = json!({
         "name": "closed.example.com",
         "admissionReviewVersions": ["v1"],
         "sideEffects": "None",
-        "clientConfig": {"url": "https://127.0.0.1:1"},
+        "clientConfig": client,
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": w.ns}},
         "rules": [{"apiGroups": ["apps", w.group], "apiVersions": ["*"], "resources": ["*"], "operations": ["CREATE"]}],
     });
+    manifest(WEBHOOKS, &w.id, json!({"webhooks": [hook]}))
+}
+
+#[test]
+fn what_a_workload_needs_goes_before_it_and_a_webhook_goes_last() {
+    let w = World::new();
     let mut manifests = vec![
-        manifest(
-            "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration",
-            &w.id,
-            json!({"webhooks": [hook]}),
-        ),
+        closed_webhook(&w, &json!({"url": "https://127.0.0.1:1"})),
         manifest(&w.widget_kind, "a", json!({"spec": {"size": 1}})),
         job("migrate", "app:1"),
         deployment("hook", 1),
@@ -146,22 +149,13 @@ fn a_job_that_is_deleted_before_its_end_runs_again_until_it_has_ended() {
 #[test]
 fn a_webhook_waits_for_its_own_server_to_be_created() {
     let w = World::new();
-    let hook = json!({
-        "name": "closed.example.com",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "clientConfig": {"service": {"namespace": w.ns, "name": "hook"}},
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": w.ns}},
-        "rules": [{"apiGroups": ["apps"], "apiVersions": ["*"], "resources": ["deployments"], "operations": ["CREATE"]}],
-    });
-    let kind = "admissionregistration.k8s.io/v1/ValidatingWebhookConfiguration";
-    let edition =
-        |replicas| [manifest(kind, &w.id, json!({"webhooks": [hook]})), deployment("hook", replicas)];
+    let hook = closed_webhook(&w, &json!({"service": {"namespace": w.ns, "name": "hook"}}));
+    let edition = |replicas| [hook.clone(), deployment("hook", replicas)];
     let binding = deliver(&w, &[config_map("settings", "")]);
     publish(&w, &edition(-1));
     binding.wait_problem("hook", "Rejected");
     binding.sweep();
-    assert!(!w.east.object(kind, "", &w.id).exists());
+    assert!(!w.east.object(WEBHOOKS, "", &w.id).exists());
     publish(&w, &edition(1));
     binding.wait_synced(2);
 }

@@ -253,6 +253,20 @@ impl World {
         secret
     }
 
+    /// Has east deny what `rule` matches in `ns`, unless it passes `validation`. Returns what enforces that.
+    #[track_caller]
+    pub fn deny(&self, rule: &Value, validation: &Value) -> Object {
+        let object =
+            |kind: &str| self.east.object(&format!("admissionregistration.k8s.io/v1/{kind}"), "", &self.id);
+        let namespaces = json!({"matchLabels": {"kubernetes.io/metadata.name": self.ns}});
+        let constraints = json!({"namespaceSelector": namespaces, "resourceRules": [rule]});
+        object("ValidatingAdmissionPolicy")
+            .apply(json!({"spec": {"matchConstraints": constraints, "validations": [validation]}}));
+        let enforcement = object("ValidatingAdmissionPolicyBinding");
+        enforcement.apply(json!({"spec": {"policyName": self.id, "validationActions": ["Deny"]}}));
+        enforcement
+    }
+
     /// Creates a Binding in `ns`, or replaces its spec.
     #[track_caller]
     pub fn bind(&self, name: &str, spec: Value) -> Object {

@@ -78,19 +78,10 @@ fn a_slip_in_the_type_of_a_manifest_does_not_cost_its_object() {
 
 /// Denies the deletion of ConfigMaps in the test's namespace on east, and returns what enforces that.
 fn deny_deletion(w: &World) -> Object {
-    let object = |kind: &str| w.east.object(&format!("admissionregistration.k8s.io/v1/{kind}"), "", &w.id);
-    object("ValidatingAdmissionPolicy").apply(json!({"spec": {
-        "matchConstraints": {
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": w.ns}},
-            "resourceRules": [
-                {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["DELETE"]},
-            ],
-        },
-        "validations": [{"expression": "false", "message": "a change freeze is on"}],
-    }}));
-    let enforcement = object("ValidatingAdmissionPolicyBinding");
-    enforcement.apply(json!({"spec": {"policyName": w.id, "validationActions": ["Deny"]}}));
-    enforcement
+    w.deny(
+        &json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["DELETE"]}),
+        &json!({"expression": "false", "message": "a change freeze is on"}),
+    )
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{gadget, gadget_crd, gadgets};
 use crate::{
-    harness::{Crd, PROBLEM, World, merged},
+    harness::{Crd, Object, PROBLEM, World, merged},
     manifests::providers,
 };
 
@@ -16,6 +16,21 @@ fn widget_crd(w: &World) -> Crd {
 fn referring(w: &World) -> Value {
     let references = json!([{"jsonPath": ".spec.issuerRef", "to": gadgets(w)}, {"jsonPath": ".spec.tags[*]", "to": w.widgets}]);
     json!({"resources": [{"name": w.widgets, "references": references}, {"name": gadgets(w)}]})
+}
+
+/// Both providers offer both kinds, and `east` is the kubeconfig of the first.
+fn bind_to_both(w: &World, east: &impl std::fmt::Display, changes: Value) -> Object {
+    for cluster in [&w.east, &w.west] {
+        cluster.install(widget_crd(w));
+        cluster.install(gadget_crd(w));
+    }
+    w.connect("east", east);
+    w.connect("west", &w.west.kubeconfig());
+    let binding = w.bind("main", merged(merged(referring(w), providers(&["east", "west"])), changes));
+    binding.wait_ready();
+    w.consumer.wait_served(&gadgets(w));
+    w.consumer.wait_served(&w.widgets);
+    binding
 }
 
 #[test]
@@ -71,15 +86,7 @@ fn the_name_of_a_bound_object_follows_the_mapping_and_any_other_stays() {
 #[test]
 fn a_referrer_goes_where_its_object_is_even_if_that_provider_drains() {
     let w = World::new();
-    for (name, cluster) in [("east", &w.east), ("west", &w.west)] {
-        cluster.install(widget_crd(&w));
-        cluster.install(gadget_crd(&w));
-        w.connect(name, &cluster.kubeconfig());
-    }
-    let binding = w.bind("main", merged(referring(&w), providers(&["east", "west"])));
-    binding.wait_ready();
-    w.consumer.wait_served(&gadgets(&w));
-    w.consumer.wait_served(&w.widgets);
+    let binding = bind_to_both(&w, &w.east.kubeconfig(), json!({}));
     let on = |provider| json!({"metadata": {"annotations": {"provider.kube-bind.io/cluster-id": provider}}});
     let refers = || json!({"spec": {"issuerRef": {"name": "ca"}}});
     w.widget(&w.consumer, "early").apply(refers());
@@ -165,18 +172,7 @@ fn a_reference_imports_neither_another_namespaces_secret_nor_over_a_kubeconfig()
 fn an_outage_of_the_default_provider_holds_up_only_what_belongs_there() {
     let w = World::new();
     let proxy = w.proxy(&w.east);
-    for cluster in [&w.east, &w.west] {
-        cluster.install(widget_crd(&w));
-        cluster.install(gadget_crd(&w));
-    }
-    w.connect("east", &proxy.kubeconfig());
-    w.connect("west", &w.west.kubeconfig());
-    let spec =
-        merged(merged(referring(&w), providers(&["east", "west"])), json!({"defaultProvider": "east"}));
-    let binding = w.bind("main", spec);
-    binding.wait_ready();
-    w.consumer.wait_served(&gadgets(&w));
-    w.consumer.wait_served(&w.widgets);
+    let binding = bind_to_both(&w, &proxy.kubeconfig(), json!({"defaultProvider": "east"}));
     gadget(&w, &w.consumer, &w.ns, "ca")
         .apply(json!({"metadata": {"annotations": {"provider.kube-bind.io/cluster-id": "west"}}}));
     gadget(&w, &w.consumer, &w.ns, "usual").apply(json!({"spec": {"size": 1}}));
@@ -205,17 +201,8 @@ fn an_outage_of_the_default_provider_holds_up_only_what_belongs_there() {
 #[test]
 fn a_released_copy_outranks_a_reference_to_another_provider() {
     let w = World::new();
-    for (name, cluster) in [("east", &w.east), ("west", &w.west)] {
-        cluster.install(widget_crd(&w));
-        cluster.install(gadget_crd(&w));
-        w.connect(name, &cluster.kubeconfig());
-    }
-    let spec =
-        merged(merged(referring(&w), providers(&["east", "west"])), json!({"defaultProvider": "east"}));
-    let binding = w.bind("main", spec.clone());
-    binding.wait_ready();
-    w.consumer.wait_served(&gadgets(&w));
-    w.consumer.wait_served(&w.widgets);
+    let binding = bind_to_both(&w, &w.east.kubeconfig(), json!({"defaultProvider": "east"}));
+    let spec = binding.field("/spec");
     let object = w.widget(&w.consumer, "db");
     object.apply(json!({"spec": {"size": 1}}));
     gadget(&w, &w.consumer, &w.ns, "ca")

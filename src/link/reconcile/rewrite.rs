@@ -29,17 +29,17 @@ impl Reconcile<'_> {
             Ok(None) => self.tried.push(purpose),
             Err(error) if !error.problem().may_pass() => {
                 self.tried.push(purpose);
-                if matches!(purpose, Purpose::TakeOver | Purpose::Drop) && self.would_apply().await {
-                    let advice = "that is for a field which another tool has set and the source lacks; add it to the source, or delete the copy";
-                    (self.refusal, self.refused_as) =
-                        (Some(error.problem().advising(advice)), Refusal::Other);
-                }
-                // A field that is immutable was not changed by hand. It is as admission has made it.
-                if purpose == Purpose::Finish && error.refusal() != Refusal::Invalid {
-                    let advice = "so the copy keeps a value that its source does not have";
-                    (self.refusal, self.refused_as) =
-                        (Some(error.problem().advising(advice)), Refusal::Other);
-                }
+                let advice = match purpose {
+                    Purpose::TakeOver | Purpose::Drop if self.would_apply().await => {
+                        "that is for a field which another tool has set and the source lacks; add it to the source, or delete the copy"
+                    }
+                    // A field that is immutable was not changed by hand. It is as admission has made it.
+                    Purpose::Finish if error.refusal() != Refusal::Invalid => {
+                        "so the copy keeps a value that its source does not have"
+                    }
+                    _ => return Ok(()),
+                };
+                (self.refusal, self.refused_as) = (Some(error.problem().advising(advice)), Refusal::Other);
             }
             reply => {
                 let landed = self.see_reply(reply.map(|written| written.unwrap_or(Written::Outdated))).await;

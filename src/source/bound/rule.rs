@@ -91,12 +91,13 @@ impl BoundSource {
         };
         let (index, placement) = match question.route() {
             Route::Stays(index) => (index, Placement::Settled(question.placement_changed(index))),
-            Route::Goes(index) => {
-                match (peers.get(index).and_then(|it| held_up(config, &it.provider)), reader()) {
-                    (Some(problem), Some(reader)) => (reader, Placement::ByReference(problem)),
-                    _ => (index, Placement::New),
-                }
+            Route::Goes(index)
+                if let Some(problem) = peers.get(index).and_then(|it| held_up(config, &it.provider))
+                    && let Some(reader) = reader() =>
+            {
+                (reader, Placement::ByReference(problem))
             }
+            Route::Goes(index) => (index, Placement::New),
             Route::Waits(index, problem) => (index, Placement::Waits(problem)),
             Route::Nowhere(problem)
                 if problem.reason == Reason::AmbiguousProvider

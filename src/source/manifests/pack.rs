@@ -34,16 +34,17 @@ pub fn pack(files: &Files) -> Result<Packed> {
     }
     let (mut seen, mut secret, mut text) = (BTreeMap::new(), None, String::new());
     for (origin, json) in &source.objects {
-        let written: Body = serde_json::from_str(json).unwrap_or_default();
+        let mut written: Body = serde_json::from_str(json).unwrap_or_default();
         // Only the Binding knows whether expressions are filled in, and with what.
         let stand_in = &mut |expression: &str| Ok(bindery_api::markers::short_hash(expression, 8).into());
-        let mut object = template::fill(written.clone(), stand_in).unwrap_or_else(|_| written.clone());
-        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+        if let Some(Value::Object(metadata)) = written.get_mut("metadata") {
             // The stand-in is text, where an expression may give a whole map.
-            let is_filled =
-                |field: &str| written["metadata"][field].as_str().is_some_and(|it| it.starts_with("${{"));
-            metadata.retain(|field, _| !(matches!(&**field, "labels" | "annotations") && is_filled(field)));
+            let is_expression = |value: &Value| value.as_str().is_some_and(|it| it.starts_with("${{"));
+            metadata.retain(|field, value| {
+                !(matches!(&**field, "labels" | "annotations") && is_expression(value))
+            });
         }
+        let mut object = template::fill(written.clone(), stand_in).unwrap_or(written);
         parse::check(&mut object).map_err(|why| invalid(origin, why))?;
         let Manifest { group, kind, namespace, name, .. } =
             Manifest::new(String::new(), json.clone(), None, &object, "");

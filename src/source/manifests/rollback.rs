@@ -10,12 +10,8 @@ use crate::{
 
 /// An older CRD could drop fields that objects have by now, an older Job has done its work, and no volume can shrink.
 pub fn may_leave_alone(group: &str, kind: &str) -> bool {
-    matches!(
-        (group, kind),
-        ("apiextensions.k8s.io", "CustomResourceDefinition")
-            | ("batch", "Job")
-            | ("", "PersistentVolume" | "PersistentVolumeClaim")
-    )
+    matches!((group, kind), ("apiextensions.k8s.io", "CustomResourceDefinition") | ("batch", "Job"))
+        || Holds::of(group, kind) == Holds::Data
 }
 
 pub async fn leaves_alone(Subject { pass, synced, key, .. }: Subject<'_>) -> Result<bool> {
