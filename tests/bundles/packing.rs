@@ -158,3 +158,33 @@ fn an_expression_may_give_all_the_labels_of_a_packed_object() {
     w.bind("main", spec(json!({"manifests": [source], "values": [{"set": {"labels": {"team": "a"}}}]})));
     w.config_map(&w.east, "settings").wait_field("/metadata/labels/team", "a");
 }
+
+#[test]
+fn a_secret_that_flux_build_has_masked_never_overwrites_the_real_one() {
+    let w = World::new();
+    let secret = |body| manifest("v1/Secret", "login", body);
+    let binding = deliver(&w, &[secret(json!({"stringData": {"key": "real"}}))]);
+    let spec =
+        json!({"interval": "1m", "prune": false, "sourceRef": {"kind": "GitRepository", "name": "apps"}});
+    let kustomization =
+        manifest("kustomize.toolkit.fluxcd.io/v1/Kustomization", "web", json!({"spec": spec}));
+    let (definition, sealed) =
+        (w.file("flux.yaml", file(&[kustomization])), "ENC[AES256_GCM,data:abc,type:str]");
+    for body in [
+        json!({"data": {"key": sealed}}),
+        json!({"stringData": {"key": sealed}}),
+        json!({"type": "kubernetes.io/dockerconfigjson", "data": {".dockerconfigjson": sealed}}),
+    ] {
+        let app = tempfile::tempdir().unwrap();
+        let encrypted = with(secret(body), "/sops", json!({"mac": sealed}));
+        std::fs::write(app.path().join("secret.yaml"), file(&[encrypted])).unwrap();
+        let flags =
+            ["--dry-run", "--kustomization-file", &definition, "--path", app.path().to_str().unwrap()];
+        let built = tool("flux", &[&["build", "kustomization", "web"][..], &flags].concat());
+        assert_mentions(&pack(&["web", "--secret"], &built).failed(), &["**SOPS**", "decrypt"]);
+        w.config_map(&w.consumer, "manifests").apply_data(json!({"all.yaml": built}));
+        binding.sweep();
+        binding.wait_message("Ready", "InvalidManifest", &["all.yaml", "**SOPS**"]);
+        assert_eq!(w.secret(&w.east, "login").data(), json!({"key": "real"}));
+    }
+}

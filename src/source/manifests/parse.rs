@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
 use crate::{
@@ -92,11 +93,29 @@ fn mapping(value: Value) -> Result<Body, String> {
 /// Tidies blank metadata. Afterwards `apiVersion`, `kind`, the name and any namespace are strings that are safe in a
 /// URL path, and any labels and annotations are maps of strings.
 pub fn check(object: &mut Body) -> Result<(), String> {
+    refuse_masked_secret(object)?;
     type_of(object)?;
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else {
         return Err("the object has no metadata.name; add it".to_owned());
     };
     check_metadata(metadata)
+}
+
+/// `flux build` prints these in place of what SOPS has encrypted. Applying them would overwrite the real values.
+fn refuse_masked_secret(object: &Body) -> Result<(), String> {
+    const MASKS: [&str; 2] = ["**SOPS**", r#"{"mask":"**SOPS**"}"#];
+    if type_of(object) != Ok(("v1", "Secret")) {
+        return Ok(());
+    }
+    let holds = |field: &str, masks: [String; 2]| {
+        let mut values = object.get(field).and_then(Value::as_object).into_iter().flat_map(Body::values);
+        values.any(|value| masks.iter().any(|mask| value == mask))
+    };
+    if holds("stringData", MASKS.map(String::from)) || holds("data", MASKS.map(|mask| STANDARD.encode(mask)))
+    {
+        return Err("this Secret has the placeholder **SOPS** from flux build in place of a value; decrypt the Secret, or leave it out".into());
+    }
+    Ok(())
 }
 
 fn type_of(object: &Body) -> Result<(&str, &str), String> {
